@@ -1,0 +1,25 @@
+"""The paper's recipe in full: 72 networks, one for each strategy, placement and sensor count.
+
+    python -m wr_jax.main --config=configs/paper.py
+
+For a GPU or TPU, where the networks train stacked; on 2 CPU cores it would take about a day.
+Add --config.data.path=DIR to run it on the authors' CSVs.
+"""
+
+from wr_jax.methods import METHODS
+from wr_jax.study import default_config
+
+
+def get_config():
+    config = default_config()
+    config.methods = ("kriging", "unet", "vitae", "cwgan")
+    config.placements = ("uniform", "qr")
+    config.test_frames = 0
+    config.averaging_blocks = 8
+    config.ablation.values = (1.0, 10.0)
+    config.kriging.range = 10.0
+    for name in ("unet", "vitae", "cwgan"):
+        config[name].update(
+            METHODS[name](per_layout=True).model_dump()
+        )  # a method's own defaults are the paper's
+    return config

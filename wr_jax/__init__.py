@@ -1,0 +1,1 @@
+"""Reconstruct the wind over a roof from a handful of anemometers."""

@@ -1,0 +1,198 @@
+"""NetCDF and Zarr. Both are written a block of frames at a time, Zarr through tensorstore, and read lazily."""
+
+import contextlib
+import dataclasses
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+
+from wr_jax import storage
+from wr_jax.errors import InputError
+from wr_jax.fields import Grid, Run
+from wr_jax.io import arrays
+
+FORMAT_VERSION = 1
+CHUNK_VALUES = 2**18
+FIELD = ("time", "y", "x")
+MARKERS = ("zarr.json", ".zgroup")
+
+Variables = Mapping[str, tuple[tuple[str, ...], Mapping[str, str]]]  # name: (dimensions, attributes)
+Write = Callable[[int, Mapping[str, np.ndarray]], None]  # first frame, and a block of each variable
+
+
+def is_zarr(path: Path) -> bool:
+    return any((path / marker).exists() for marker in MARKERS)
+
+
+def check_target(path: Path, overwrite: bool) -> None:
+    if path.suffix.lower() not in (".nc", ".zarr"):
+        raise InputError(f"{path}: the name must end in .nc or .zarr")
+    storage.check_free(path, overwrite, is_zarr)
+
+
+@contextlib.contextmanager
+def _zarr(
+    path: Path, sizes: Mapping[str, int], attributes: Mapping[str, Any]
+) -> Iterator[Callable[..., Any]]:
+    import tensorstore
+
+    def create(name: str, dimensions: Sequence[str], dtype: str, attributes: Mapping[str, Any]) -> Any:
+        shape = [sizes[dimension] for dimension in dimensions]
+        chunk = [max(1, min(shape[0], CHUNK_VALUES // int(np.prod(shape[1:])))), *shape[1:]]
+        metadata = {
+            "shape": shape,
+            "data_type": dtype,
+            "dimension_names": list(dimensions),
+            "attributes": dict(attributes),
+            "fill_value": "NaN" if dtype.startswith("float") else 0,
+            "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": chunk}},
+        }
+        spec = {
+            "driver": "zarr3",
+            "kvstore": {"driver": "file", "path": str(path / name)},
+            "metadata": metadata,
+        }
+        # Chunks of NaN are stored too, so that one that is absent is known to be lost.
+        return tensorstore.open(spec | {"store_data_equal_to_fill_value": True}, create=True).result()
+
+    path.mkdir()
+    (path / "zarr.json").write_text(
+        json.dumps({"zarr_format": 3, "node_type": "group", "attributes": attributes})
+    )
+    yield create
+
+
+@contextlib.contextmanager
+def _netcdf(
+    path: Path, sizes: Mapping[str, int], attributes: Mapping[str, Any]
+) -> Iterator[Callable[..., Any]]:
+    import netCDF4
+
+    def create(name: str, dimensions: Sequence[str], dtype: str, attributes: Mapping[str, Any]) -> Any:
+        variable = file.createVariable(name, dtype, dimensions, fill_value=False)
+        variable.setncatts(dict(attributes))
+        return variable
+
+    with netCDF4.Dataset(path, "w") as file:
+        file.setncatts(dict(attributes))
+        for name, size in sizes.items():
+            file.createDimension(name, size)
+        yield create
+
+
+def velocity(grid: Grid, name: str, long_name: str, **more: str) -> Variables:
+    return {name: (FIELD, {"long_name": long_name, "units": grid.speed_unit.replace("m/s", "m s-1"), **more})}
+
+
+def wind(grid: Grid) -> Variables:
+    return {
+        **velocity(grid, "u", "wind along x", standard_name="x_wind"),
+        **velocity(grid, "v", "wind along y", standard_name="y_wind"),
+    }
+
+
+@contextlib.contextmanager
+def create(
+    path: Path,
+    grid: Grid,
+    times: Float[np.ndarray, "time"],
+    time_units: str,
+    variables: Variables,
+    attributes: Mapping[str, Any],
+) -> Iterator[Write]:
+    """A CF-style file of float32 variables over time, which appears at `path` only once it is whole."""
+    axes = {"time": (times, time_units), "y": (grid.y, grid.length_unit), "x": (grid.x, grid.length_unit)}
+    sizes = {name: len(values) for name, (values, _) in axes.items()}
+    attributes = {"Conventions": "CF-1.10", "wr_jax_format": FORMAT_VERSION, **attributes}
+    backend = _zarr if path.suffix.lower() == ".zarr" else _netcdf
+    with storage.staged(path) as draft, backend(draft, sizes, attributes) as new:
+        for name, (values, unit) in axes.items():
+            new(name, [name], "float64", {"units": unit, "axis": name[0].upper()})[:] = np.asarray(
+                values, float
+            )
+        stored = {
+            name: new(name, dimensions, "float32", notes) for name, (dimensions, notes) in variables.items()
+        }
+
+        def write(start: int, block: Mapping[str, np.ndarray]) -> None:
+            for name, values in block.items():
+                stored[name][start : start + len(values)] = values
+
+        yield write
+
+
+def write_runs(path: Path, runs: Sequence[Run]) -> None:
+    """Runs end to end along time. The `runs` attribute gives each one's name, direction, length and clock."""
+    grid, index, clocks, end = runs[0].grid, [], [], None
+    for run in runs:
+        shift = 0.0 if end is None or run.times[0] > end else np.ceil(end - run.times[0]) + 1
+        clocks.append(run.times + shift)
+        index.append(
+            {
+                "name": Path(run.name).name,
+                "direction": run.direction,
+                "frames": len(run),
+                "shift": float(shift),
+            }
+        )
+        end = clocks[-1][-1]
+    with create(
+        path, grid, np.concatenate(clocks), grid.time_unit, wind(grid), {"runs": json.dumps(index)}
+    ) as write:
+        start = 0
+        for run in runs:
+            for chunk in run.chunks():
+                write(start, {"u": chunk[..., 0], "v": chunk[..., 1]})
+                start += len(chunk)
+
+
+def _check_whole(path: Path, dataset: Any) -> None:
+    """Both formats can lose data without a word: a missing chunk, or the end of a classic NetCDF file, reads as fill."""
+    if path.is_file():
+        with path.open("rb") as file:
+            classic = file.read(3) == b"CDF"
+        stored = sum(
+            v.size * np.dtype(v.encoding.get("dtype", v.dtype)).itemsize for v in dataset.variables.values()
+        )
+        if classic and path.stat().st_size < stored:
+            raise InputError(
+                f"it is cut short: {path.stat().st_size:,} bytes cannot hold its {stored:,} of data"
+            )
+    elif "wr_jax_format" in dataset.attrs:
+        for name, variable in dataset.variables.items():
+            if len(list((path / name / "c").glob("*"))) < len(variable) / variable.encoding["chunks"][0]:
+                raise InputError(f"it is cut short: chunks of {name} are missing")
+
+
+def open_runs(path: Path) -> list[Run]:
+    import xarray
+
+    with arrays.reading(path):
+        options: Any = {"engine": "zarr", "consolidated": False} if path.is_dir() else {"engine": "netcdf4"}
+        dataset = xarray.open_dataset(
+            path, decode_times=False, decode_timedelta=False, cache=False, **options
+        )
+        storage.check_version(path, dataset.attrs.get("wr_jax_format", 0), FORMAT_VERSION)
+        _check_whole(path, dataset)
+        whole = arrays.from_dataset(dataset, str(path))
+        index = json.loads(dataset.attrs.get("runs", "[]")) if "wr_jax_format" in dataset.attrs else []
+        if not index:
+            return [whole]
+        if sum(entry["frames"] for entry in index) != len(whole):
+            raise InputError(
+                "its `runs` attribute no longer matches its frames; remove the attribute to read it as one run"
+            )
+        runs, start = [], 0
+        for entry in index:
+            run = whole[start : (start := start + entry["frames"])]
+            name = str(path / entry["name"])
+            runs.append(
+                dataclasses.replace(
+                    run, times=run.times - entry["shift"], name=name, direction=entry["direction"]
+                )
+            )
+        return runs

@@ -1,0 +1,109 @@
+"""A column of times, as seconds or as timestamps in any common spelling."""
+
+import datetime
+import itertools
+import re
+
+import numpy as np
+import polars as pl
+from jaxtyping import Float
+
+from wr_jax.errors import InputError
+from wr_jax.io import table, units
+
+NAMES = (
+    "time",
+    "timestamp",
+    "t",
+    "datetime",
+    "date time",
+    "date_time",
+    "date/time",
+    "time_s",
+    "seconds",
+    "date",
+)
+DATES = (
+    "%Y-%m-%d",
+    "%d-%m-%Y",
+    "%m-%d-%Y",
+    "%d-%m-%y",
+    "%m-%d-%y",
+    "%d-%b-%Y",
+    "%d-%b-%y",
+    "%b-%d-%Y",
+    "%d-%B-%Y",
+    "%B-%d-%Y",
+    "%Y%m%d",
+)
+CLOCKS = (" %H:%M:%S%.f", " %H:%M", " %I:%M:%S%.f %p", " %I:%M %p", "")
+
+
+def _tidy(text: pl.Series) -> pl.Series:
+    """Dashes within the date, one space before the clock, and a point before its fraction."""
+    return (
+        text.str.replace(r"^(\w+?)[-/., ]+(\w+?)[-/., ]+(\d+)(?:[Tt, ]+|$)", "${1}-${2}-${3} ")
+        .str.replace(r"(\d),(\d)", "${1}.${2}")
+        .str.replace(r"(?i) ?(z|utc|gmt)$", "+00:00")
+        .str.strip_chars()
+    )
+
+
+def _stamps(source: str, text: pl.Series, lines: pl.Series) -> Float[np.ndarray, "row"]:
+    tidy, zone = _tidy(text), "%#z" if re.search(r":.*([-+]\d\d|[zZcCtT]$)", text[0]) else ""
+    dotted = re.match(r"\d+\.\d+\.\d", text[0])  # with points, the day always comes first
+    readings, wrong = [], 0
+    for date in DATES[: 4 if dotted else None]:
+        if dotted and date.startswith("%m"):
+            continue
+        spellings = [date + clock + zone for clock in CLOCKS]
+        first = next(
+            filter(
+                None,
+                (tidy[:1].str.to_datetime(s, time_unit="us", strict=False).dt.year()[0] for s in spellings),
+            ),
+            0,
+        )
+        if first < 1900:
+            continue
+        stamps = tidy.str.to_datetime(spellings[0], time_unit="us", strict=False)
+        for spelling in itertools.takewhile(lambda _: stamps.has_nulls(), spellings[1:]):  # noqa: B023
+            stamps = stamps.fill_null(tidy.str.to_datetime(spelling, time_unit="us", strict=False))
+        if stamps.has_nulls():
+            wrong = max(wrong, stamps.is_null().arg_max() or 0)
+        else:
+            readings.append(stamps.dt.epoch("us").to_numpy() / 1e6)
+    if not readings:
+        raise InputError(
+            f"{source}, line {lines[wrong]}: {text[wrong]!r} is neither seconds nor a date and time"
+        )
+    if any((other != readings[0]).any() for other in readings[1:]):
+        raise InputError(
+            f"{source}, line {lines[0]}: {text[0]!r} could be day-month or month-day; write dates as 2024-12-31"
+        )
+    return readings[0]
+
+
+def is_clock(text: str) -> bool:
+    """Whether a cell is a timestamp, and not a number of seconds."""
+    return not table.NUMBER.fullmatch(text.strip(' "'))
+
+
+def seconds(header: table.Header, rows: pl.DataFrame, name: str) -> Float[np.ndarray, "row"]:
+    """A time column in seconds; for timestamps, since 1970, and in UTC if they state a zone."""
+    column, lines = rows[name], rows[table.LINE]
+    if column.dtype == pl.String:
+        if is_clock(column[0]):
+            return _stamps(header.source, column, lines)
+        column = column.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+    values = column.to_numpy()
+    if not np.isfinite(values).all():
+        row = int(np.isfinite(values).argmin())
+        raise InputError(f"{header.source}, line {lines[row]}: {rows[name][row]!r} is not a time in seconds")
+    return values * units.seconds(header.unit(name), header.source)
+
+
+def stamp(seconds: float) -> str:
+    return (datetime.datetime(1970, 1, 1) + datetime.timedelta(seconds=seconds)).isoformat(
+        timespec="milliseconds"
+    )

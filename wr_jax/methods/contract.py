@@ -1,0 +1,134 @@
+"""What every method is: frozen settings, and pure functions over a pytree of arrays."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
+
+from wr_jax.errors import InputError
+from wr_jax.fields import Run
+from wr_jax.history import Memory, Window, windows
+from wr_jax.methods.grouping import by_group
+from wr_jax.sensors import Layout, Readings
+from wr_jax.settings import Settings
+
+State = dict[str, Any]  # nested dicts of arrays: all that a fitted method knows
+
+
+class Estimate(NamedTuple):
+    mean: Float[Array, "time y x 2"]
+    std: Float[Array, "time y x 2"] | None = None
+    fallback: Float[Array, "time"] | None = None  # 0 to 1: how far the learnt prior was set aside
+
+
+class Curve(NamedTuple):
+    """How one network's training went."""
+
+    steps: list[int]
+    training: list[float]
+    validation: list[float]
+    converged: bool  # stopped early, rather than out of budget
+
+
+@dataclasses.dataclass
+class Monitor:
+    """The side of a fit that is not its result: progress, checkpoints and training curves."""
+
+    folder: Path | None = None  # training is saved here, and goes on from here
+    progress: Callable[[float], None] = lambda share: None
+    curves: list[Curve] = dataclasses.field(default_factory=list)
+
+
+class Method(Settings):
+    """Subclass this with `fit` and `estimate`; the fields of the subclass are its settings.
+
+    Override `prepare` for work that depends only on the layout, `memory` to be given sensor history,
+    and `draw` to offer samples. Missing readings, chunking and live use then come for free.
+    """
+
+    block: ClassVar[int] = 2**20  # grid points times frames handed to `estimate` at once
+
+    def fit(
+        self, key: PRNGKeyArray, runs: Sequence[Run], layouts: Layout, monitor: Monitor | None = None
+    ) -> State:
+        """Learn from training runs. `layouts` is a batch of those that the method is likely to meet."""
+        raise NotImplementedError
+
+    def memory(self, state: State) -> Memory | None:
+        """The sensor history that `estimate` wants, if any."""
+        return None
+
+    def prepare(self, state: State, layout: Layout, stride: Int[Array, ""]) -> Any:
+        """All that frames with these sensors, sampled every `stride` ticks, have in common."""
+        return layout
+
+    def estimate(self, state: State, plan: Any, window: Window) -> Estimate:
+        """The field for each frame of a window, given what `prepare` returned."""
+        raise NotImplementedError
+
+    def draw(self, key: PRNGKeyArray, state: State, plan: Any, window: Window) -> Float[Array, "time y x 2"]:
+        """One possible field for each frame; a function of the key, the window and its times alone."""
+        raise InputError(f"{type(self).__name__} draws no samples")
+
+    def parameters(self, state: State) -> int:
+        """How many numbers were learnt."""
+        return sum(leaf.size for leaf in jax.tree.leaves(state))
+
+    @property
+    def draws_samples(self) -> bool:
+        return type(self).draw is not Method.draw
+
+    def reconstruct(
+        self, state: State, layout: Layout, readings: Readings, at: Int[ArrayLike, "frame"] | None = None
+    ) -> Estimate:
+        """The field at every frame, or at the rows in `at`. Works under jit, vmap and grad."""
+        return _apply(self, None, state, layout, _checked(layout, readings), at)
+
+    def sample(
+        self,
+        key: PRNGKeyArray,
+        state: State,
+        layout: Layout,
+        readings: Readings,
+        at: Int[ArrayLike, "frame"] | None = None,
+    ) -> Float[Array, "time y x 2"]:
+        """One possible history of the field, given the readings."""
+        return _apply(self, key, state, layout, _checked(layout, readings), at)
+
+
+def _checked(layout: Layout, readings: Readings) -> Readings:
+    values, times = readings
+    expected = (*np.shape(times), *layout.position.shape)
+    if np.shape(values) != expected or len(expected) != 3 or not expected[0]:
+        raise InputError(
+            f"readings must be [time, sensor, 2] for one layout and at least one time: got {np.shape(values)} "
+            f"for times {np.shape(times)} and positions {layout.position.shape}"
+        )
+    if isinstance(times, np.ndarray):  # clock times lose their fractions in float32
+        if not (np.diff(times) > 0).all():
+            raise InputError(f"time does not increase at reading {np.argmin(np.diff(times) > 0) + 2}")
+        times = times - times[0] if abs(times[0]) > 1e4 else times
+    return Readings(jnp.asarray(values, jnp.float32), jnp.asarray(times, jnp.float32))
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _apply(
+    method: Method, key: PRNGKeyArray | None, state: State, layout: Layout, readings: Readings, at: Any
+) -> Any:
+    window, present, stride = windows(readings, layout.active, method.memory(state), at)
+
+    def prepare(shared: Any, group: Any) -> Any:
+        _, state, layout = shared
+        return method.prepare(state, layout._replace(active=group[0]), group[1])
+
+    def apply(shared: Any, plan: Any, window: Window) -> Any:
+        key, state, _ = shared
+        return method.estimate(state, plan, window) if key is None else method.draw(key, state, plan, window)
+
+    return by_group(prepare, apply, method.block, (key, state, layout), (present, stride), window)

@@ -1,0 +1,197 @@
+"""The one training loop: any network, alone or stacked, with its schedule, early stop and checkpoints."""
+
+import math
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
+
+from wr_jax import storage
+from wr_jax.backend import on_cpu, one_off_jit, take, tuned_jit
+from wr_jax.errors import InputError
+from wr_jax.methods.contract import Curve, Monitor
+from wr_jax.settings import Settings
+
+RATE_FLOOR, RATE_DECAY, WARM_UP = 1e-5, 0.1, 0.05
+SAVE_EVERY = 250  # steps between checkpoints, at the least
+
+
+class Recipe(Settings):
+    """How long and how fast to train. Nothing here is in seconds, so a seed fixes the result."""
+
+    steps: NonNegativeInt = 0  # the budget; 0 means `checks` checks
+    checks: PositiveInt = 100
+    check_every: NonNegativeInt = 0  # steps between validations; 0 means an epoch
+    batch: PositiveInt = 8
+    learning_rate: PositiveFloat = 1e-3
+    optimiser: Literal["adam", "muon"] = "adam"
+    schedule: Literal["plateau", "cosine", "constant"] = "plateau"
+    decay_patience: PositiveInt = 10  # checks with no gain before `plateau` cuts the rate
+    patience: PositiveInt = 20  # checks with no gain before training stops
+
+
+def _matrix_axes(weight: Array) -> Any:
+    """Muon takes a kernel as a matrix from inputs to outputs, and leaves biases and the output layer to Adam."""
+    inputs = tuple(range(weight.ndim - 1))
+    return (
+        optax.contrib.MuonDimensionNumbers(inputs, weight.ndim - 1)
+        if inputs and weight.shape[-1] > 2
+        else None
+    )
+
+
+def optimiser(name: str, rate: Any = 0.0, momentum: float = 0.9) -> optax.GradientTransformation:
+    if name == "adam":
+        return optax.adam(rate, b1=momentum, eps=1e-7)
+    return optax.contrib.muon(
+        rate,
+        beta=momentum,
+        adam_b1=momentum,
+        consistent_rms=0.2,  # updates as large as Adam's, so that one rate suits both
+        muon_weight_dimension_numbers=lambda params: jax.tree.map(_matrix_axes, params),
+    )
+
+
+def descend(rule: optax.GradientTransformation, params: Any, gradient: Any, moments: Any) -> tuple[Any, Any]:
+    updates, moments = rule.update(gradient, moments, params)
+    return optax.apply_updates(params, updates), moments
+
+
+class Task(NamedTuple):
+    """What the loop needs of a network. `data` is shared; `own` differs between stacked networks."""
+
+    init: Callable[[PRNGKeyArray], Any]  # key -> learner
+    step: Callable[..., tuple[Any, Float[Array, ""]]]  # learner, data, own, rows, key, rate -> learner, loss
+    validate: Callable[..., Float[Array, ""]]  # learner, data, own -> loss
+    weights: Callable[[Any], Any]  # learner -> what inference needs
+
+
+def _stacked(function: Callable[..., Any], axes: tuple[int | None, ...], count: int) -> Callable[..., Any]:
+    """`vmap`, except that a stack of one runs plain, because batched convolutions are slow on a CPU."""
+    if count > 1:
+        return jax.vmap(function, axes)
+    return lambda *args: take(
+        function(*(arg if axis is None else take(arg, 0) for arg, axis in zip(args, axes, strict=True))), None
+    )
+
+
+def _since_best(validation: Float[np.ndarray, "check"]) -> Int[np.ndarray, "check"]:
+    """After each check, how many checks have passed with no gain."""
+    order = np.arange(len(validation))
+    gained = validation < np.minimum.accumulate(np.append(np.inf, validation))[:-1]
+    return order - np.maximum.accumulate(np.where(gained, order, 0))
+
+
+def stopped_at(recipe: Recipe, validation: Float[np.ndarray, "check"]) -> int | None:
+    """The number of checks after which training stops early, if it does."""
+    over = _since_best(validation) >= recipe.patience
+    return int(over.argmax()) + 1 if over.any() else None
+
+
+def rates(
+    recipe: Recipe, validation: Float[np.ndarray, "check"], steps: Int[np.ndarray, "step"], budget: int
+) -> Float[np.ndarray, "step"]:
+    """The learning rate at the coming steps, given the validation losses so far."""
+    rate = np.full(len(steps), recipe.learning_rate)
+    if recipe.schedule == "cosine":
+        done = (steps + 1) / (budget + 1)
+        return rate * np.minimum(done / WARM_UP, 1) * (1 + np.cos(np.pi * done)) / 2
+    waited = _since_best(validation)
+    cuts = ((waited > 0) & (waited % recipe.decay_patience == 0)).sum() if recipe.schedule == "plateau" else 0
+    return np.maximum(rate * RATE_DECAY**cuts, min(RATE_FLOOR, recipe.learning_rate))
+
+
+def programs(task: Task, count: int) -> tuple[Any, Any, Any]:
+    """Compiled init, advance and validate for a stack of `count` networks.
+
+    `advance` takes many steps in one program. On a CPU it is given one at a time, as convolution
+    gradients inside a loop are some twenty times slower there.
+    """
+
+    def advance(learner: Any, key: Any, own: Any, rate: Array, data: Any, rows: Array, steps: Array) -> Any:
+        def one(learner: Any, at: Any) -> Any:
+            return task.step(learner, data, own, at[0], jax.random.fold_in(key, at[1]), at[2])
+
+        if len(steps) > 1:
+            return jax.lax.scan(one, learner, (rows, steps, rate))
+        learner, loss = one(learner, take((rows, steps, rate), 0))
+        return learner, loss[None]
+
+    return (
+        one_off_jit(_stacked(task.init, (0,), count)),
+        tuned_jit(_stacked(advance, (0, 0, 0, 0, None, None, None), count), donate_argnums=0),
+        tuned_jit(_stacked(task.validate, (0, None, 0), count)),
+    )
+
+
+def train(
+    key: PRNGKeyArray, task: Task, recipe: Recipe, data: Any, size: int, own: Any, monitor: Monitor
+) -> Any:
+    """Train one network for each item of `own` on `size` examples, and return their best weights, stacked.
+
+    An accelerator trains them together and a CPU one after another, with the same draws either way.
+    """
+    networks = len(jax.tree.leaves(own)[0])
+    count = 1 if on_cpu() else networks
+    init, advance, validate = programs(task, count)
+    period = recipe.check_every or -(-size // recipe.batch)
+    budget = recipe.steps or recipe.checks * period
+    seed, keys = np.asarray(jax.random.key_data(key)).tolist(), jax.random.split(key, networks)
+
+    def rows_of(steps: Int[np.ndarray, "step"]) -> Int[np.ndarray, "step batch"]:
+        """Each epoch is a fresh shuffle, fixed by the seed and the epoch's number."""
+        epoch, place = np.divmod(steps[:, None] * recipe.batch + np.arange(recipe.batch), size)
+        orders = [np.random.default_rng([*seed, e]).permutation(size) for e in np.unique(epoch)]
+        return np.int32(orders)[epoch - epoch.min(), place]
+
+    def run(first: int) -> Any:
+        key, mine = take((keys, own), slice(first, first + count))
+        learner, structure = (fresh := init(key)), jax.tree.structure(fresh)
+        best, losses = jax.tree.map(np.array, task.weights(learner)), np.zeros((count, 2, 0))
+        store = monitor.folder and monitor.folder / f"network-{first}"
+        if store and storage.exists(store):
+            saved, _ = storage.load(store)
+            best, losses = saved["best"], saved["losses"]
+            learner = saved.get("learner") and structure.unflatten(saved["learner"])
+
+        def going() -> np.ndarray:
+            return np.array(
+                [losses.shape[2] * period < budget and not stopped_at(recipe, v) for _, v in losses]
+            )
+
+        while (live := going()).any():
+            steps = np.arange(
+                losses.shape[2] * period, min((losses.shape[2] + 1) * period, budget), dtype=np.int32
+            )
+            rate = np.float32([rates(recipe, validation, steps, budget) for _, validation in losses])
+            rows, seen = rows_of(steps), []
+            for part in np.split(np.arange(len(steps)), len(steps) if on_cpu() else 1):
+                learner, loss = advance(learner, key, mine, rate[:, part], data, rows[part], steps[part])
+                seen.append(np.asarray(loss))
+                monitor.progress((first + count * (steps[part[-1]] + 1) / budget) / networks)
+            latest = np.stack([np.concatenate(seen, 1).mean(1), validate(learner, data, mine)], 1)
+            if not np.isfinite(latest[live]).all():
+                raise InputError(f"training diverged by step {steps[-1] + 1}; lower its learning_rate")
+            gained = live & (latest[:, 1] < losses[:, 1].min(1, initial=np.inf))
+            for kept, new in zip(*map(jax.tree.leaves, (best, task.weights(learner))), strict=True):
+                kept[gained] = np.asarray(new)[gained]
+            losses = np.concatenate([losses, latest[..., None]], 2)
+            if store and not going().any():
+                storage.save(store, {"best": best, "losses": losses})
+            elif store and losses.shape[2] % math.ceil(SAVE_EVERY / period) == 0:
+                storage.save(store, {"best": best, "losses": losses, "learner": jax.tree.leaves(learner)})
+
+        for training, validation in losses:
+            stop = stopped_at(recipe, validation)
+            at = np.minimum(np.arange(1, (stop or len(validation)) + 1) * period, budget).tolist()
+            monitor.curves.append(Curve(at, training[:stop].tolist(), validation[:stop].tolist(), bool(stop)))
+        return best
+
+    return jax.tree.map(
+        lambda *parts: jnp.asarray(np.concatenate(parts)), *map(run, range(0, networks, count))
+    )

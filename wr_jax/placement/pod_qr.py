@@ -1,0 +1,60 @@
+"""The paper's data-driven layout: pivoted QR of the leading POD modes."""
+
+import functools
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from wr_jax import fields, sensors
+from wr_jax.backend import matmul
+from wr_jax.sensors import Layout
+
+MAX_SIDE, MAX_VALUES = 2048, 2**27  # where both frames and entries exceed the first, frames are thinned
+
+
+@functools.partial(jax.jit, static_argnums=1)
+def pod(snapshots: Float[Array, "frame entry"], modes: int) -> Float[Array, "mode entry"]:
+    """The leading orthonormal modes of centred snapshots, from the smaller of their two Gram matrices."""
+    if snapshots.shape[0] >= snapshots.shape[1]:
+        return jnp.linalg.eigh(matmul(snapshots.T, snapshots))[1].T[::-1][:modes]
+    weights = jnp.linalg.eigh(matmul(snapshots, snapshots.T))[1].T[::-1][:modes]
+    return jnp.linalg.qr(matmul(weights, snapshots).T)[0].T
+
+
+@functools.partial(jax.jit, static_argnums=1)
+def pivots(matrix: Float[Array, "row column"], count: int) -> Int[Array, "count"]:
+    """The first pivots of a column-pivoted QR. A loop, because the library routine does not lower for TPU.
+
+    Once the rank is used up, the columns that are left are ranked afresh in the same way.
+    """
+    small = 1e-8 * (matrix**2).sum(0).max()
+
+    def step(carry: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], Array]:
+        rest, taken = carry
+        rest = jnp.where((rest**2).sum(0).max() > small, rest, jnp.where(taken[None], 0, matrix))
+        pivot = jnp.where(taken, -1, (rest**2).sum(0)).argmax()
+        unit = rest[:, pivot] / jnp.maximum(jnp.linalg.norm(rest[:, pivot]), 1e-30)
+        return (rest - jnp.outer(unit, matmul(unit, rest)), taken.at[pivot].set(True)), pivot
+
+    return jax.lax.scan(step, (matrix, jnp.zeros(matrix.shape[1], bool)), length=count)[1]
+
+
+def pod_qr(runs: Sequence[fields.Run], count: int, modes: int = 40) -> Layout:
+    """The first `count` distinct points among the pivots, which rank (point, component) entries."""
+    grid = runs[0].grid
+    snapshots = fields.frames(
+        runs, min(MAX_SIDE, MAX_VALUES // grid.size) if 2 * grid.size > MAX_SIDE else None
+    )
+    snapshots = snapshots.reshape(len(snapshots), -1, 2)
+    moments = fields.statistics(runs)
+    sites = np.flatnonzero(moments.sites)
+    sensors.check_count(count, len(sites))
+    snapshots -= moments.mean.reshape(-1, 2).astype(np.float32)
+    if moments.coverage.min() < 1:
+        snapshots = np.nan_to_num(snapshots[:, sites])
+    basis = pod(snapshots.reshape(len(snapshots), -1), modes)
+    ranked = sites[np.asarray(pivots(basis, 2 * count)) // 2]
+    return sensors.layout(sensors.cells(grid.shape)[list(dict.fromkeys(ranked))[:count]])

@@ -1,0 +1,39 @@
+"""What the two command lines share. Only a program, never an import, may change the process's settings."""
+
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+import jax
+
+from wr_jax.errors import InputError
+
+
+def _cache_compiled_programs() -> None:
+    if jax.config.jax_compilation_cache_dir is not None:
+        return
+    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "wr_jax"
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError:  # a read-only home costs only time
+        return
+    jax.config.update("jax_compilation_cache_dir", str(folder))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
+def run(action: Callable[[], object]) -> int:
+    """Do the action, turning bad input into one line on standard error. Returns the exit status."""
+    _cache_compiled_programs()
+    try:
+        action()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (InputError, OSError) as error:
+        named = isinstance(error, OSError) and error.filename
+        print("error:", f"{error.filename}: {error.strerror}" if named else error, file=sys.stderr)  # type: ignore[union-attr]
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    return 0

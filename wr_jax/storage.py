@@ -1,0 +1,103 @@
+"""The one way that trees of arrays reach the disk: orbax, atomically, with no pickle.
+
+A store is a folder of numbered orbax checkpoints, of which the highest is current. A save adds a
+complete one before it removes the others, so that a kill at any moment leaves a whole store.
+"""
+
+import contextlib
+import os
+import shutil
+import threading
+import uuid
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from wr_jax.errors import InputError
+
+_ORBAX = threading.Lock()  # orbax numbers its operations in a global, so they must not overlap
+
+
+def _remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def staged(path: Path) -> Iterator[Path]:
+    """A temporary name, which becomes `path` if the block succeeds and is removed if it does not."""
+    path = path.absolute()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft, old = (
+        path.with_name(f".{kind}-{uuid.uuid4().hex[:8]}-{path.name}") for kind in ("partial", "old")
+    )
+    try:
+        yield draft
+        if path.is_dir():  # a rename cannot replace a folder
+            path.rename(old)
+        os.replace(draft, path)
+        _remove(old)
+    finally:
+        _remove(draft)
+
+
+def check_free(path: Path, overwrite: bool, ours: Callable[[Path], bool] = lambda folder: False) -> None:
+    """Refuse to replace anything unasked, and, even if asked, a folder that is not of the kind being written."""
+    if path.exists() and not overwrite:
+        raise InputError(f"{path}: it exists; choose another name, or pass --overwrite")
+    if path.is_dir() and not ours(path) and any(path.iterdir()):
+        raise InputError(f"{path}: this is a folder of other things, which is never overwritten")
+
+
+def check_version(path: Path, found: int, known: int) -> None:
+    if found > known:
+        raise InputError(
+            f"{path}: a newer wr_jax saved it (format {found}; this one reads up to {known}); upgrade wr_jax"
+        )
+
+
+def _versions(path: Path) -> list[Path]:
+    return sorted(path.absolute().glob("[0-9]" * 8))
+
+
+def exists(path: Path) -> bool:
+    return bool(_versions(path))
+
+
+@contextlib.contextmanager
+def _orbax() -> Iterator[Any]:
+    """Orbax, set to work within this process: each host saves its own stores."""
+    from orbax.checkpoint import v1 as ocp
+
+    context, me = ocp.Context(), jax.process_index()
+    context.multiprocessing.primary_host, context.multiprocessing.active_processes = me, {me}
+    with _ORBAX, context:
+        yield ocp
+
+
+def save(path: Path, arrays: dict[str, Any], notes: dict[str, Any] | None = None) -> None:
+    """Save nested dicts of arrays, and JSON `notes` about them."""
+    earlier = _versions(path)
+    name = f"{int(earlier[-1].name) + 1 if earlier else 1:08d}"
+    with staged(path / name if path.exists() else path) as draft, _orbax() as ocp:
+        target = draft if path.exists() else draft / name
+        ocp.save(target, jax.tree.map(np.asarray, arrays), custom_metadata=notes or {})
+    for stale in (*earlier, *path.glob(".partial-*")):
+        _remove(stale)
+
+
+def load(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The arrays and notes last saved at `path`."""
+    if not exists(path):
+        raise InputError(f"{path}: nothing is saved here")
+    latest = _versions(path)[-1]
+    try:
+        with _orbax() as ocp:
+            return ocp.load(latest), ocp.metadata(latest).custom_metadata
+    except Exception as error:  # orbax and tensorstore raise many kinds for a damaged folder
+        raise InputError(f"{path}: damaged or incomplete ({str(error).splitlines()[0][:120]})") from error

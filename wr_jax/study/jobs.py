@@ -1,0 +1,147 @@
+"""Fit and score each method under each strategy, saving each outcome so that a rerun skips it."""
+
+import dataclasses
+import functools
+import threading
+import urllib.parse
+from collections.abc import Sequence
+from concurrent import futures
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax.experimental import multihost_utils
+from tqdm.auto import tqdm
+
+from wr_jax import storage
+from wr_jax.backend import on_cpu, take
+from wr_jax.errors import InputError
+from wr_jax.methods import Method, Monitor, State
+from wr_jax.methods.contract import Curve
+from wr_jax.study import probes
+from wr_jax.study.config import Study
+from wr_jax.study.design import Design
+from wr_jax.study.scoring import score_cases
+
+CPU_THREADS = 3  # one small network cannot keep the cores busy, and compiling uses only one
+
+
+class Outcome(NamedTuple):
+    name: str
+    design: Design
+    variant: float | None
+    tallies: dict[str, np.ndarray]  # each [layout, condition, draw, direction, 2]
+    probes: dict[str, np.ndarray]
+    curves: list[Curve]
+    costs: dict[str, float]
+
+
+@dataclasses.dataclass
+class Job:
+    name: str
+    method: Method
+    study: Study
+    design: Design
+    workdir: Path
+    variant: float | None = None  # the ablation's value, if this job is part of it
+    monitor: Monitor = dataclasses.field(default_factory=Monitor)
+
+    @property
+    def title(self) -> str:
+        suffix = "" if self.variant is None else f" {self.study.ablation.setting}={self.variant:g}"
+        return f"{self.name} {self.design.strategy}{suffix}"
+
+    @property
+    def folder(self) -> Path:
+        return self.workdir / "checkpoints" / urllib.parse.quote(self.title.replace(" ", "-"), "=")
+
+    @functools.cached_property
+    def state(self) -> State:
+        self.monitor.folder = self.folder
+        key = jax.random.key(self.study.seed)
+        try:
+            return self.method.fit(key, self.design.split.training, self.design.layouts, self.monitor)
+        except InputError as error:
+            raise InputError(f"{self.title}: {error}") from error
+
+    def score(self, stop: threading.Event) -> None:
+        if storage.exists(self.folder / "scores"):
+            return
+        with tqdm(
+            total=100,
+            mininterval=2,
+            bar_format="{desc:34} {percentage:3.0f}%|{bar:24}| {elapsed}",
+            leave=False,
+        ) as bar:
+
+            def show(stage: str, share: float) -> None:
+                if stop.is_set():
+                    raise futures.CancelledError
+                bar.set_description_str(f"{self.title}: {stage}", refresh=False)
+                bar.update(100 * share - bar.n)
+
+            self.monitor.progress = functools.partial(show, "fit")
+            show("fit", 0)
+            order = np.arange(len(self.design.cases.draw)).reshape(
+                len(self.design.sites), -1, self.design.draws
+            )
+            if self.variant is not None:  # the first placement, unperturbed
+                order = order[: len(self.study.sensor_counts), :1]
+            cases = take(self.design.cases, order.ravel())
+            tallies = score_cases(
+                self.method, self.state, self.design, cases, functools.partial(show, "score")
+            )
+        if not all(np.isfinite(part).all() for part in tallies.values()):
+            raise InputError(f"{self.title}: its predictions are not finite, so there is no score to report")
+        arrays = {"tallies": {name: part.reshape(*order.shape, -1, 2) for name, part in tallies.items()}}
+        if self.variant is None:
+            arrays["probes"] = probes.averaging(self.method, self.state, self.study, self.design)
+        storage.save(
+            self.folder / "scores", arrays, {"curves": [curve._asdict() for curve in self.monitor.curves]}
+        )
+        tqdm.write(f"{self.title}: done")
+
+    def time(self) -> None:
+        if self.variant is None and not storage.exists(self.folder / "costs"):
+            storage.save(
+                self.folder / "costs", probes.costs(self.method, self.state, self.study, self.design)
+            )
+
+    def outcome(self) -> Outcome:
+        arrays, notes = storage.load(self.folder / "scores")
+        costs = storage.load(self.folder / "costs")[0] if self.variant is None else {}
+        curves = [Curve(**curve) for curve in notes["curves"]]
+        costs = {name: value.item() for name, value in costs.items()}
+        return Outcome(
+            self.name, self.design, self.variant, arrays["tallies"], arrays.get("probes", {}), curves, costs
+        )
+
+
+def run_jobs(jobs: Sequence[Job]) -> list[Outcome]:
+    """Hosts share out the jobs and meet in the workdir. On a host, each method gets a thread and a device."""
+    mine, devices, stop = (
+        jobs[jax.process_index() :: jax.process_count()],
+        jax.local_devices(),
+        threading.Event(),
+    )
+    methods = list(dict.fromkeys(job.method for job in mine))
+
+    def work(method: Method, stage: Any) -> None:
+        with jax.default_device(devices[methods.index(method) % len(devices)]):
+            for job in mine:
+                if job.method == method:  # in turn, so that they share compiled programs
+                    stage(job)
+
+    with futures.ThreadPoolExecutor(CPU_THREADS if on_cpu() else len(devices)) as pool:
+        try:
+            for done in futures.as_completed(
+                [pool.submit(work, m, lambda job: job.score(stop)) for m in methods]
+            ):
+                done.result()
+        finally:
+            stop.set()
+    for method in methods:
+        work(method, Job.time)
+    multihost_utils.sync_global_devices("jobs") if jax.process_count() > 1 else None
+    return [job.outcome() for job in jobs]

@@ -1,0 +1,108 @@
+"""The whole study: config in, workdir out."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import jax
+import polars as pl
+from ml_collections import ConfigDict
+
+from wr_jax import io, storage
+from wr_jax.errors import InputError
+from wr_jax.fields import Run
+from wr_jax.methods import Method
+from wr_jax.study import config as configs
+from wr_jax.study import report, tables, workdir
+from wr_jax.study.design import Design, design
+from wr_jax.study.jobs import Job, Outcome, run_jobs
+from wr_jax.study.splits import STRATEGIES
+
+
+def _read(data: configs.Data) -> tuple[list[Run], str]:
+    if not data.path:
+        return io.rooftop_runs(data.bundled_symmetry), "the bundled rooftop runs (simulated)"
+    origin = "not stated to be simulated or measured" if data.origin == "unstated" else data.origin
+    runs = io.read_runs(data.path, frame_rate=data.frame_rate or None, symmetry=data.symmetry)
+    return runs, f"{Path(data.path).resolve().name} ({origin})"
+
+
+def _designs(study: configs.Study, runs: Sequence[Run]) -> tuple[list[Design], list[str]]:
+    splits, notes = {}, []
+    for strategy in study.strategies:
+        try:
+            splits[strategy] = STRATEGIES[strategy](runs)
+        except InputError as why:
+            notes.append(f"{strategy} is left out: {why}.")
+    if not splits:
+        raise InputError(f"no strategy can run. {' '.join(notes)}")
+    designs = [design(study, strategy, split) for strategy, split in splits.items()]
+    for one in designs:
+        which = f"one in {one.stride} of the" if one.stride > 1 else "all"
+        notes.append(
+            f"{one.strategy}: trains on {sum(map(len, one.split.training)):,} frames; every method is scored on "
+            f"{which} {len(one.field):,} test frames. Noise is a share of {one.moments.speed:.3g} {runs[0].grid.speed_unit}."
+        )
+    return designs, notes
+
+
+def _unconverged(jobs: Sequence[Job], outcomes: Sequence[Outcome]) -> Iterator[str]:
+    for job, outcome in zip(jobs, outcomes, strict=True):
+        if short := [curve for curve in outcome.curves if not curve.converged]:
+            some = f"{len(short)} of {len(outcome.curves)} networks, " if len(outcome.curves) > 1 else ""
+            yield f"{job.title} ({some}{short[0].steps[-1]:,} steps)"
+
+
+def run_study(
+    config: ConfigDict | None = None,
+    folder: str | Path | None = None,
+    extra_methods: Mapping[str, Method] | None = None,
+    name: str = "study",
+) -> pl.DataFrame:
+    """Run or resume a study in `folder` (by default `out/<name>-<checksum>`), and return its results table."""
+    study, methods, variants = configs.resolve(config or configs.default_config(), extra_methods or {})
+    runs, source = _read(study.data)
+    designs, notes = _designs(study, runs)
+    record = workdir.record(study, methods, runs)
+    folder = Path(folder) if folder else workdir.default(name, record)
+    workdir.claim(folder, record)
+    notes.insert(0, f"Data: {source}; {len(runs)} run{'s' * (len(runs) > 1)} on {runs[0].grid}.")
+    print(
+        *notes,
+        f"Working in {folder}, on {jax.device_count()} x {jax.devices()[0].device_kind}.",
+        sep="\n",
+        flush=True,
+    )
+
+    jobs = [Job(key, method, study, one, folder) for key, method in methods.items() for one in designs]
+    jobs += [
+        Job(study.ablation.method, method, study, designs[-1], folder, value)
+        for value, method in variants.items()
+    ]
+    outcomes = run_jobs(jobs)
+    results = tables.tables(study, outcomes, methods.get(study.ablation.method))
+    if jax.process_index() > 0:
+        return results["results"]
+
+    short = ", ".join(_unconverged(jobs, outcomes))
+    warnings = (
+        [f"Out of budget before converging, so these scores understate the method: {short}."] if short else []
+    )
+    for title, table in results.items():
+        if len(table):
+            with storage.staged(folder / f"{title}.csv") as draft:
+                table.write_csv(draft)
+    with storage.staged(folder / "report.html") as draft:
+        draft.write_text(
+            report.render(study, source, notes + warnings, record, results, outcomes), encoding="utf-8"
+        )
+    style = {
+        "tbl_hide_dataframe_shape": True,
+        "tbl_hide_column_data_types": True,
+        "tbl_formatting": "ASCII_MARKDOWN",
+    }
+    with pl.Config(tbl_rows=-1, tbl_cols=-1, tbl_width_chars=200, float_precision=4, **style):  # type: ignore[arg-type]
+        print(
+            f"\nRMSE in {runs[0].grid.speed_unit}, by sensor count\n{tables.summary(study, results['results'])}"
+        )
+    print(*warnings, f"Wrote {folder / 'results.csv'} and {folder / 'report.html'}.", sep="\n")
+    return results["results"]

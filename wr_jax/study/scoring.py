@@ -1,0 +1,85 @@
+"""Score a fitted method on every case: one compiled program, with the cases sharded over the devices."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jaxtyping import Array, Float, Int
+
+from wr_jax import metrics, sensors
+from wr_jax.backend import einsum, on_cpu, take, tuned_jit
+from wr_jax.methods import Method, State
+from wr_jax.study.design import Case, Design, needed
+
+SAMPLES, SAMPLE_EVERY = 4, 16  # where a method has samples but no std: this many, at every n-th scored frame
+CPU_CASES, ACCELERATOR_VALUES = 6, 2**25  # for each device, in one call
+
+
+class Frames(NamedTuple):
+    field: Float[Array, "frame y x 2"]
+    times: Float[Array, "frame"]
+    noise: Float[Array, "frame sensor 2"]
+    at: Int[Array, "draw scored"]
+    member: Float[Array, "draw scored direction"]  # one-hot; zero for padding
+
+
+def memory_span(method: Method, state: State) -> float:
+    memory = method.memory(state)
+    return 0.0 if memory is None else float(memory.tick * memory.ticks[-1])
+
+
+def _score_case(method: Method, state: State, frames: Frames, case: Case) -> metrics.Tally:
+    at, member = frames.at[case.draw], frames.member[case.draw]
+    readings = sensors.Readings(
+        sensors.read(frames.field, case.actual) + case.told.noise * frames.noise, frames.times
+    )
+    estimate = method.reconstruct(state, case.told, readings, at)
+
+    def by_direction(rows: slice, std: Array | None) -> metrics.Tally:
+        parts = metrics.tally(frames.field[at[rows]], estimate.mean[rows], std)
+        return {name: einsum("fd,fk->dk", member[rows], part) for name, part in parts.items()}
+
+    totals = by_direction(slice(None), estimate.std)
+    if estimate.std is None and method.draws_samples:
+        rows = slice(None, None, SAMPLE_EVERY)
+        keys = jax.random.split(jax.random.fold_in(jax.random.key(1), case.draw), SAMPLES)
+        samples = jax.lax.map(lambda key: method.sample(key, state, case.told, readings, at[rows]), keys)
+        totals = by_direction(rows, samples.std(0, ddof=1)) | totals
+    return totals
+
+
+@functools.cache
+def _program(method: Method, mesh: Mesh) -> Any:
+    def some_cases(state: State, frames: Frames, cases: Case) -> metrics.Tally:
+        one = functools.partial(_score_case, method, state, frames)
+        return jax.lax.map(one, cases) if on_cpu() else jax.vmap(one)(cases)
+
+    whole, split = PartitionSpec(), PartitionSpec("case")
+    return tuned_jit(
+        jax.shard_map(some_cases, mesh=mesh, in_specs=(whole, whole, split), out_specs=split, check_vma=False)
+    )
+
+
+def score_cases(
+    method: Method, state: State, design: Design, cases: Case, progress: Callable[[float], None]
+) -> dict[str, Float[np.ndarray, "case direction 2"]]:
+    rows, times = needed(design, design.scored, memory_span(method, state))
+    slots = np.arange(len(design.scored) + -len(design.scored) % design.draws).reshape(-1, design.draws).T
+    wanted = design.scored[np.minimum(slots, len(design.scored) - 1)]
+    member = np.eye(len(design.directions), dtype=np.float32)[design.direction[wanted]]
+    member *= (slots < len(design.scored))[..., None]
+    frames = Frames(design.field[rows], times, design.noise[rows], np.searchsorted(rows, wanted), member)  # type: ignore[arg-type]
+
+    mesh = Mesh(np.array(jax.local_devices()), ("case",))
+    shared = jax.device_put((state, frames), NamedSharding(mesh, PartitionSpec()))
+    count = len(cases.draw)
+    each = CPU_CASES if on_cpu() else max(1, ACCELERATOR_VALUES // (wanted.shape[1] * design.field[0].size))
+    size, parts = mesh.size * min(each, -(-count // mesh.size)), []
+    for start in range(0, count, size):
+        some = take(cases, np.minimum(np.arange(start, start + size), count - 1))
+        parts.append(jax.device_get(_program(method, mesh)(*shared, some)))
+        progress(min(1, (start + size) / count))
+    return jax.tree.map(lambda *chunks: np.concatenate(chunks)[:count].astype(float), *parts)
