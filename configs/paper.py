@@ -6,7 +6,6 @@ For a GPU or TPU, where the networks train stacked; on 2 CPU cores it would take
 Add --config.data.path=DIR to run it on the authors' CSVs.
 """
 
-from wr_jax.methods import METHODS
 from wr_jax.study import default_config
 
 
@@ -18,8 +17,9 @@ def get_config():
     config.averaging_blocks = 8
     config.ablation.values = (1.0, 10.0)
     config.kriging.range = 10.0
-    for name in ("unet", "vitae", "cwgan"):
-        config[name].update(
-            METHODS[name](per_layout=True).model_dump()
-        )  # a method's own defaults are the paper's
+    recipe = {"per_layout": True, "optimiser": "adam", "batch": 8, "steps": 0, "checks": 100, "check_every": 0}
+    regression = {"learning_rate": 1e-3, "schedule": "plateau", "decay_patience": 10, "patience": 20, "residual": False}
+    config.unet.update(recipe | regression)
+    config.vitae.update(recipe | regression)
+    config.cwgan.update(recipe, learning_rate=1e-4, schedule="constant", patience=10, watch="generator")
     return config

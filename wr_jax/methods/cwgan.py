@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from wr_jax.history import Window
 from wr_jax.methods.contract import Estimate, State
@@ -35,10 +35,11 @@ class CWGAN(NetworkMethod):
     critic_rate: PositiveFloat = 1e-4  # the critic always uses Adam, at this constant rate
     l1_weight: NonNegativeFloat = 100.0
     penalty: NonNegativeFloat = 10.0
-    learning_rate: PositiveFloat = 1e-4
-    schedule: Literal["plateau", "cosine", "constant"] = "constant"
-    patience: PositiveInt = 10
-    watch: Literal["generator", "l1"] = "generator"  # the validation loss that picks the best weights
+    steps: NonNegativeInt = 120
+    batch: PositiveInt = 8
+    check_every: NonNegativeInt = 60
+    learning_rate: PositiveFloat = 3e-3
+    watch: Literal["generator", "l1"] = "l1"  # the validation loss that picks the best weights
 
     def target_scaling(self, training: np.ndarray, centre: np.ndarray, spread: float) -> tuple[Any, Any]:
         low, high = np.nanmin(training), np.nanmax(training)

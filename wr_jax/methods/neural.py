@@ -18,7 +18,7 @@ from wr_jax.sensors import Layout, Voronoi
 
 MAX_TRAINING_VALUES = 2**30  # the frames stay on the device: 4 GB
 MAX_VALIDATION_FRAMES = 1024
-AS_GIVEN, MOVED = 0.4, 0.3  # shares of any-layout examples; the rest are scattered at random
+AS_GIVEN, MOVED = 0.6, 0.25  # shares of any-layout examples; the rest are scattered at random
 
 
 class Batch(NamedTuple):
@@ -96,7 +96,7 @@ class NetworkMethod(Method, Recipe):
         known = jnp.isfinite(truth)
         target = jnp.where(known, (truth - scaling["offset"][None, None, None]) / scaling["scale"], 0)
         # Error falls as sensors are added: unweighted, the sparsest layouts would be all that is learnt.
-        return Batch(inputs, target, jnp.where(known, count[:, None, None, None], 0))
+        return Batch(inputs, target, jnp.where(known, count[:, None, None, None] ** 2, 0))
 
     def task(self, shape: tuple[int, int]) -> Task:
         def step(

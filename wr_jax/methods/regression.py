@@ -5,7 +5,7 @@ from typing import Any
 import flax.linen as nn
 import jax
 from jaxtyping import Array, Float, PRNGKeyArray
-from pydantic import Field, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt
 
 from wr_jax import networks
 from wr_jax.history import Window
@@ -14,10 +14,24 @@ from wr_jax.methods.neural import Batch, NetworkMethod, Plan
 from wr_jax.methods.training import descend, optimiser
 
 
+class Residual(nn.Module):
+    """A network that corrects the Voronoi fill."""
+
+    inner: nn.Module
+
+    def __call__(self, x: Float[Array, "batch y x 3"], train: bool = False) -> Float[Array, "batch y x 2"]:
+        return x[..., :2] + self.inner(x, train)
+
+
 class Regression(NetworkMethod):
+    residual: bool = True  # learn a correction to the fill, which is quicker than learning the field
+
+    def architecture(self) -> nn.Module:
+        raise NotImplementedError
+
     @property
     def network(self) -> nn.Module:
-        raise NotImplementedError
+        return Residual(self.architecture()) if self.residual else self.architecture()
 
     def init(self, key: PRNGKeyArray, inputs: Float[Array, "1 y x 3"]) -> dict[str, Any]:
         weights = self.network.init(key, inputs)
@@ -53,8 +67,7 @@ class UNet(Regression):
 
     widths: tuple[PositiveInt, ...] = Field((32, 64, 128), min_length=1, max_length=6)
 
-    @property
-    def network(self) -> nn.Module:
+    def architecture(self) -> nn.Module:
         return networks.UNet(self.widths)
 
 
@@ -62,7 +75,9 @@ class ViTAE(Regression):
     """The paper's vision-transformer autoencoder."""
 
     depth: PositiveInt = 8
+    steps: NonNegativeInt = 400
+    batch: PositiveInt = 16
+    check_every: NonNegativeInt = 100
 
-    @property
-    def network(self) -> nn.Module:
+    def architecture(self) -> nn.Module:
         return networks.ViTAE(self.depth)

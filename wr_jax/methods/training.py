@@ -24,13 +24,13 @@ SAVE_EVERY = 250  # steps between checkpoints, at the least
 class Recipe(Settings):
     """How long and how fast to train. Nothing here is in seconds, so a seed fixes the result."""
 
-    steps: NonNegativeInt = 0  # the budget; 0 means `checks` checks
+    steps: NonNegativeInt = 1400  # the budget; 0 means `checks` checks
     checks: PositiveInt = 100
-    check_every: NonNegativeInt = 0  # steps between validations; 0 means an epoch
-    batch: PositiveInt = 8
-    learning_rate: PositiveFloat = 1e-3
-    optimiser: Literal["adam", "muon"] = "adam"
-    schedule: Literal["plateau", "cosine", "constant"] = "plateau"
+    check_every: NonNegativeInt = 200  # steps between validations; 0 means an epoch
+    batch: PositiveInt = 32
+    learning_rate: PositiveFloat = 1e-2
+    optimiser: Literal["adam", "muon"] = "muon"
+    schedule: Literal["plateau", "cosine", "constant"] = "cosine"
     decay_patience: PositiveInt = 10  # checks with no gain before `plateau` cuts the rate
     patience: PositiveInt = 20  # checks with no gain before training stops
 

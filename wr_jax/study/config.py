@@ -16,13 +16,6 @@ from wr_jax.placement import PLACEMENTS
 from wr_jax.sensors import MAX_SENSORS
 from wr_jax.settings import Settings
 
-# Short, hot schedules that fit the default grid into ten minutes on two cores.
-_BRIEF = {"schedule": "cosine", "optimiser": "muon", "learning_rate": 3e-3, "batch": 16}
-BUDGETS: dict[str, dict[str, Any]] = {
-    "unet": _BRIEF | {"steps": 1500, "check_every": 250},
-    "vitae": _BRIEF | {"steps": 400, "check_every": 100},
-    "cwgan": {"schedule": "cosine", "learning_rate": 1e-3, "steps": 120, "check_every": 40, "watch": "l1"},
-}
 
 
 class Data(Settings):
@@ -72,7 +65,7 @@ class Study(Settings):
 
 def default_config() -> ConfigDict:
     """The whole grid, on the bundled data. Each method's settings are under its name."""
-    sections = {name: method(**BUDGETS.get(name, {})).model_dump() for name, method in METHODS.items()}
+    sections = {name: method().model_dump() for name, method in METHODS.items()}
     return ConfigDict(Study().model_dump() | sections).lock()
 
 

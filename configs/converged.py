@@ -1,0 +1,22 @@
+"""The any-layout networks, trained until they stop improving: the run behind docs/results.md.
+
+    python -m wr_jax.main --config=configs/converged.py
+
+About an hour on 2 cores. It tests the paper's claims, and how close ViTAE and CWGAN come to the UNet.
+"""
+
+from wr_jax.study import default_config
+
+
+def get_config():
+    config = default_config()
+    config.placements = ("uniform", "qr")
+    config.perturbations = ("none", "known")
+    config.noise = (0.0,)
+    config.test_frames = 600
+    config.averaging_blocks = 3
+    until_flat = {"steps": 0, "schedule": "plateau", "decay_patience": 3, "patience": 6, "check_every": 75}
+    config.unet.update(until_flat, learning_rate=5e-3)
+    config.vitae.update(until_flat, learning_rate=5e-3, batch=32)
+    config.cwgan.update(until_flat, learning_rate=3e-3, batch=16)
+    return config
