@@ -1,5 +1,6 @@
 """The few places where a CPU and an accelerator want different programs."""
 
+import contextlib
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -37,6 +38,14 @@ def tuned_jit(function: Callable[..., Any], **options: Any) -> Any:
 def one_off_jit(function: Callable[..., Any]) -> Any:
     """`jax.jit` for an outermost call that takes longer to optimise than to run."""
     return jax.jit(function, compiler_options={"xla_backend_optimization_level": 0})
+
+
+def one_blas_thread() -> contextlib.AbstractContextManager[Any]:
+    """For small factorisations beside XLA's threads: BLAS's own spin as they wait, which can cost 50 times over."""
+    import scipy.linalg  # noqa: F401 (JAX's LAPACK is SciPy's, and must be loaded to be limited)
+    import threadpoolctl
+
+    return threadpoolctl.threadpool_limits(1, "blas")
 
 
 def map_blocks(function: Callable[[Any], Any], items: Any, size: int) -> Any:

@@ -5,11 +5,12 @@ from collections.abc import Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
-from jaxtyping import ArrayLike, Bool, Float
+from jaxtyping import ArrayLike, Bool, Float, Int
 
 from wr_jax.errors import InputError
 
 Symmetry = Literal["none", "mirror_x", "mirror_y", "rectangle", "square"]
+Rectangle = tuple[float, float, float, float]  # opposite corners: x0, y0, x1, y1
 
 MAX_POINTS = 1024 * 1024
 CHUNK_VALUES = 2**23  # values read at a time from a run, which may be on disk
@@ -63,6 +64,15 @@ class Grid:
         x, y = np.asarray(coordinates, float).T
         return np.stack([along(y, self.y), along(x, self.x)], 1)
 
+    def inside(self, area: Rectangle, margin: float = 0.0) -> Bool[np.ndarray, "y x"]:
+        """The points in a rectangle, or on its edge."""
+
+        def along(axis: tuple[float, ...], ends: tuple[float, ...]) -> np.ndarray:
+            reach = margin + 1e-6 * np.diff(axis).min()
+            return (np.array(axis) >= min(ends) - reach) & (np.array(axis) <= max(ends) + reach)
+
+        return np.outer(along(self.y, area[1::2]), along(self.x, area[::2]))
+
     def matches(self, other: "Grid") -> bool:
         """Whether the two have the same units and, to a twentieth of a cell, the same points."""
         return (
@@ -114,6 +124,13 @@ class Run:
 
     def load(self) -> Float[np.ndarray, "time y x 2"]:
         return np.asarray(self.field, np.float32)
+
+    def take(self, rows: Int[np.ndarray, "row"]) -> Float[np.ndarray, "row y x 2"]:
+        """These frames, in ascending order, reading no more than a chunk at a time."""
+        groups = np.split(
+            rows, np.flatnonzero(np.diff(rows // max(1, CHUNK_VALUES // (2 * self.grid.size)))) + 1
+        )
+        return np.concatenate([self[some[0] : some[-1] + 1].load()[some - some[0]] for some in groups])
 
     def chunks(self) -> Iterator[Float[np.ndarray, "time y x 2"]]:
         step = max(1, CHUNK_VALUES // (2 * self.grid.size))

@@ -2,6 +2,7 @@
 
 from wr_jax.methods.contract import Estimate, Method, Monitor, State
 from wr_jax.methods.cwgan import CWGAN
+from wr_jax.methods.flow_gp import FlowGP
 from wr_jax.methods.kriging import Kriging
 from wr_jax.methods.regression import UNet, ViTAE
 
@@ -10,6 +11,7 @@ METHODS: dict[str, type[Method]] = {
     "unet": UNet,
     "vitae": ViTAE,
     "cwgan": CWGAN,
+    "flow_gp": FlowGP,
 }
 
-__all__ = ["CWGAN", "METHODS", "Estimate", "Kriging", "Method", "Monitor", "State", "UNet", "ViTAE"]
+__all__ = ["CWGAN", "METHODS", "Estimate", "FlowGP", "Kriging", "Method", "Monitor", "State", "UNet", "ViTAE"]

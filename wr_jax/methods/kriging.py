@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 from pydantic import NonNegativeFloat
 
-from wr_jax import fields, sensors
+from wr_jax import fields, kernels, sensors
 from wr_jax.backend import einsum, matmul
 from wr_jax.history import Window
 from wr_jax.methods.contract import Estimate, Method, Monitor, State
@@ -29,10 +29,7 @@ class Plan(NamedTuple):
 
 def correlation(a: Float[ArrayLike, "a 2"], b: Float[ArrayLike, "b 2"], reach: Array) -> Float[Array, "a b"]:
     """exp(-d² / (4 reach / 7)²): the Gaussian variogram as PyKrige defines its range."""
-    from gpjax.kernels import RBF  # not at the top: importing gpjax starts JAX's backend
-
-    length = reach * (4 / 7 / 2**0.5)
-    return RBF().cross_covariance(jnp.asarray(a) / length, jnp.asarray(b) / length).astype(jnp.float32)
+    return kernels.gaussian(a, b, reach * (4 / 7 / 2**0.5))
 
 
 def solve(
@@ -106,7 +103,7 @@ class Kriging(Method):
         return Plan(weights, jnp.where(count > 0, 0, state["mean"]), jnp.sqrt(variance + 1e-20))
 
     def estimate(self, state: State, plan: Plan, window: Window) -> Estimate:
-        values = window.values.reshape(len(window.times), -1)
+        values = window.values[:, 0].reshape(len(window.times), -1)
         values = jnp.concatenate([values, jnp.ones_like(values[:, :1])], 1)
         mean = matmul(values, jnp.concatenate([plan.weights, plan.offset.reshape(1, -1)])).reshape(
             -1, *plan.std.shape

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Sequence
 
-from wr_jax import fields, sensors
+from wr_jax import fields, flow, sensors
+from wr_jax.placement.constraints import Constraints
+from wr_jax.placement.greedy import Placement, greedy
 from wr_jax.placement.pod_qr import pod_qr
 from wr_jax.placement.uniform import uniform
 
-Placement = Callable[[Sequence[fields.Run], Sequence[int]], list[sensors.Layout]]
+Rule = Callable[[Sequence[fields.Run], Sequence[int]], list[sensors.Layout]]
 """Training runs and sensor counts in, a layout for each count out."""
 
 
@@ -20,6 +22,13 @@ def _qr(runs: Sequence[fields.Run], counts: Sequence[int]) -> list[sensors.Layou
     return [sensors.layout(ranked[:count]) for count in counts]
 
 
-PLACEMENTS: dict[str, Placement] = {"uniform": _uniform, "qr": _qr}
+def _greedy(runs: Sequence[fields.Run], counts: Sequence[int]) -> list[sensors.Layout]:
+    """For the directions in the training runs, which are all that the other placements know of."""
+    prior = flow.learn(runs, sensors.stack(_uniform(runs, counts)))
+    placed = greedy(prior, runs[0].grid, counts, usable=fields.statistics(runs).sites, compass=False)
+    return [placement.layout for placement in placed]
 
-__all__ = ["PLACEMENTS", "Placement", "pod_qr", "uniform"]
+
+PLACEMENTS: dict[str, Rule] = {"uniform": _uniform, "qr": _qr, "greedy": _greedy}
+
+__all__ = ["PLACEMENTS", "Constraints", "Placement", "greedy", "pod_qr", "uniform"]

@@ -17,7 +17,6 @@ from wr_jax.sensors import MAX_SENSORS
 from wr_jax.settings import Settings
 
 
-
 class Data(Settings):
     path: str = ""  # a file or a folder of runs; empty for the bundled rooftop simulation
     origin: Literal["simulated", "measured", "unstated"] = "unstated"  # how the report labels `path`

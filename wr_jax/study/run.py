@@ -8,6 +8,7 @@ import polars as pl
 from ml_collections import ConfigDict
 
 from wr_jax import io, storage
+from wr_jax.backend import one_blas_thread
 from wr_jax.errors import InputError
 from wr_jax.fields import Run
 from wr_jax.methods import Method
@@ -78,7 +79,8 @@ def run_study(
         Job(study.ablation.method, method, study, designs[-1], folder, value)
         for value, method in variants.items()
     ]
-    outcomes = run_jobs(jobs)
+    with one_blas_thread():
+        outcomes = run_jobs(jobs)
     results = tables.tables(study, outcomes, methods.get(study.ablation.method))
     if jax.process_index() > 0:
         return results["results"]

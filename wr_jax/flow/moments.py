@@ -1,0 +1,107 @@
+"""A regime's mean, and its covariances across time lags, from the coefficients of its runs."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from wr_jax.flow.modes import Modes, shifted
+from wr_jax.flow.regimes import Image, Regime
+
+VEER = (
+    1 / 24
+)  # a wind spread evenly to halfway towards a neighbour has this share of their difference squared
+
+Table = Float[np.ndarray, "tick mode mode"]  # table[k] = E c(t) c(t - k ticks)ᵀ
+
+
+def earlier(times: Float[np.ndarray, "time"], lag: float, interval: float) -> Int[np.ndarray, "time"]:
+    """For each frame, the one `lag` seconds before it, or -1."""
+    rows = np.minimum(np.searchsorted(times, times - lag - interval / 2), np.arange(len(times)))
+    return (
+        np.where(np.abs(times - lag - times[rows]) <= interval / 2, rows, -1)
+        if lag
+        else np.arange(len(times))
+    )
+
+
+class Record(NamedTuple):
+    """What the chosen frames of one run say."""
+
+    count: int
+    centre: Float[np.ndarray, "mode"]
+    table: Table
+
+
+def record(
+    coefficients: Float[np.ndarray, "time mode"],
+    pairs: Int[np.ndarray, "tick time"],
+    use: Bool[np.ndarray, "time"],
+) -> Record:
+    """Every lag is divided by the same count, which keeps the stacked covariance positive."""
+    centre = coefficients[use].mean(0)
+    series = np.where(use[:, None], coefficients - centre, 0)
+    padded = np.concatenate([series, np.zeros_like(series[:1])])
+    return Record(
+        int(use.sum()), centre, np.stack([series.T @ padded[rows] for rows in pairs]) / np.float32(use.sum())
+    )
+
+
+class Moments(NamedTuple):
+    mean: Float[np.ndarray, "y x 2"]
+    leftover: Float[np.ndarray, "y x 2"]
+    # Four estimates of one table, for tuning to weigh: from the regime's own runs, from its
+    # neighbours', and from its own moved by a cell along y and along x.
+    tables: Float[np.ndarray, "4 tick mode mode"]
+
+
+def regime_moments(modes: Modes, regimes: Sequence[Regime], records: Sequence[Record]) -> list[Moments]:
+    turns = [modes.project(transform.field(modes.basis)) for transform in modes.group]
+
+    def mean_of(image: Image) -> np.ndarray:
+        return modes.group[image.transform].field(
+            modes.means[image.run] + modes.expand(records[image.run].centre)
+        )
+
+    def pool(images: Sequence[Image], centre: np.ndarray | None = None) -> tuple[np.ndarray, Table, Table]:
+        """The images' mean, their average table, and the spread of their means about `centre`."""
+        weights = np.float32([records[image.run].count for image in images])
+        weights /= weights.sum()
+        means, table = np.stack([mean_of(image) for image in images]), np.zeros_like(records[0].table)
+        for turn in {image.transform for image in images}:
+            part = sum(
+                w * records[image.run].table
+                for w, image in zip(weights, images, strict=True)
+                if image.transform == turn
+            )
+            table += turns[turn].T @ part @ turns[turn] if turn else part
+        mean = np.tensordot(weights, means, 1)
+        offsets = modes.project(means - (mean if centre is None else centre))
+        return mean, table, (offsets.T * weights) @ offsets
+
+    def one(regime: Regime) -> Moments:
+        mean, own, spread = pool(regime.members)
+        near = own
+        if regime.neighbours:
+            _, near, apart = pool(regime.neighbours, mean)
+            spread += 2 * VEER * apart
+
+        def deviation(basis: np.ndarray) -> np.ndarray:
+            return np.sqrt(np.maximum((np.tensordot(own[0], basis, 1) * basis).sum(0), 0)) + 1e-12
+
+        std = deviation(modes.basis)
+
+        def moved(step: int, axis: int) -> Table:
+            """Nearby points share their correlations, not their variance."""
+            basis = shifted(modes.basis / std, step, axis)
+            shift = modes.project(basis * std / deviation(basis))
+            return shift.T @ own @ shift
+
+        tables = np.stack([own, near, *((moved(1, axis) + moved(-1, axis)) / 2 for axis in (1, 2))])
+        leftover = np.mean(
+            [np.abs(modes.group[i.transform].field(modes.leftover[i.run])) for i in regime.members], 0
+        )
+        return Moments(mean, leftover, tables + spread)
+
+    return [one(regime) for regime in regimes]
