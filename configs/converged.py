@@ -5,10 +5,12 @@
 About an hour on 2 cores. It tests the paper's claims, and how close ViTAE and CWGAN come to the UNet.
 """
 
+from ml_collections import ConfigDict
+
 from wr_jax.study import default_config
 
 
-def get_config():
+def get_config() -> ConfigDict:
     config = default_config()
     config.placements = ("uniform", "qr")
     config.perturbations = ("none", "known")

@@ -6,10 +6,12 @@ For a GPU or TPU, where the networks train stacked; on 2 CPU cores it would take
 Add --config.data.path=DIR to run it on the authors' CSVs.
 """
 
+from ml_collections import ConfigDict
+
 from wr_jax.study import default_config
 
 
-def get_config():
+def get_config() -> ConfigDict:
     config = default_config()
     config.methods = ("kriging", "unet", "vitae", "cwgan")
     config.placements = ("uniform", "qr")

@@ -5,10 +5,12 @@
 Under 90 seconds on 2 cores. The networks are small and barely trained, so their scores mean little.
 """
 
+from ml_collections import ConfigDict
+
 from wr_jax.study import default_config
 
 
-def get_config():
+def get_config() -> ConfigDict:
     config = default_config()
     config.strategies = ("mdt",)
     config.sensor_counts = (5, 15)

@@ -20,9 +20,7 @@ def on_cpu() -> bool:
 @functools.cache
 def _compiler_options() -> dict[str, Any]:
     """Keep CPU convolutions on Eigen, which uses every core; XLA's default for them uses one."""
-    options = {
-        "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT,LIBRARY_FUSION_TYPE_REDUCE"
-    }
+    options = {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT,LIBRARY_FUSION_TYPE_REDUCE"}
     try:
         jax.jit(jnp.negative, compiler_options=options).lower(0.0).compile()
     except jax.errors.JaxRuntimeError:  # the option is experimental, and a later XLA may drop it

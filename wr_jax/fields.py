@@ -77,19 +77,22 @@ class Grid:
         """Whether the two have the same units and, to a twentieth of a cell, the same points."""
         return (
             self.shape == other.shape
-            and all(
-                getattr(self, unit) == getattr(other, unit)
-                for unit in ("length_unit", "speed_unit", "time_unit")
-            )
+            and all(getattr(self, unit) == getattr(other, unit) for unit in ("length_unit", "speed_unit", "time_unit"))
             and np.allclose(self.x, other.x, rtol=0, atol=np.diff(self.x).min() / 20)
             and np.allclose(self.y, other.y, rtol=0, atol=np.diff(self.y).min() / 20)
         )
 
+    def scaled(self, factor: float) -> "Grid":
+        """The grid at full scale, which is in metres whatever it was measured in."""
+        x, y = (tuple(np.multiply(axis, factor)) for axis in (self.x, self.y))
+        return dataclasses.replace(self, x=x, y=y, length_unit="m" if factor != 1 else self.length_unit)
+
+    @property
+    def extent(self) -> str:
+        return f"x {self.x[0]:.5g} to {self.x[-1]:.5g} and y {self.y[0]:.5g} to {self.y[-1]:.5g} {self.length_unit}"
+
     def __str__(self) -> str:
-        return (
-            f"{len(self.y)} rows x {len(self.x)} columns, x {self.x[0]:.5g} to {self.x[-1]:.5g} and "
-            f"y {self.y[0]:.5g} to {self.y[-1]:.5g} {self.length_unit}, speeds in {self.speed_unit}"
-        )
+        return f"{len(self.y)} rows x {len(self.x)} columns, {self.extent}, speeds in {self.speed_unit}"
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -106,9 +109,7 @@ class Run:
         object.__setattr__(self, "times", np.asarray(self.times, float))
         expected = (self.times.size, *self.grid.shape, 2)
         if tuple(self.field.shape) != expected or self.times.ndim != 1:
-            raise InputError(
-                f"{self.name}: the field is {tuple(self.field.shape)}, but its axes give {expected}"
-            )
+            raise InputError(f"{self.name}: the field is {tuple(self.field.shape)}, but its axes give {expected}")
         if not len(self):
             raise InputError(f"{self.name}: there are no frames")
         wrong = ~np.isfinite(self.times) | ~(np.diff(self.times, prepend=-np.inf) > 0)
@@ -127,9 +128,7 @@ class Run:
 
     def take(self, rows: Int[np.ndarray, "row"]) -> Float[np.ndarray, "row y x 2"]:
         """These frames, in ascending order, reading no more than a chunk at a time."""
-        groups = np.split(
-            rows, np.flatnonzero(np.diff(rows // max(1, CHUNK_VALUES // (2 * self.grid.size)))) + 1
-        )
+        groups = np.split(rows, np.flatnonzero(np.diff(rows // max(1, CHUNK_VALUES // (2 * self.grid.size)))) + 1)
         return np.concatenate([self[some[0] : some[-1] + 1].load()[some - some[0]] for some in groups])
 
     def chunks(self) -> Iterator[Float[np.ndarray, "time y x 2"]]:
@@ -156,8 +155,12 @@ class Statistics(NamedTuple):
 
     @property
     def sites(self) -> Bool[np.ndarray, "y x"]:
-        """Points measured often enough to put a sensor on: half as often as the best."""
-        return self.coverage >= self.coverage.max() / 2
+        return sites(self.coverage)
+
+
+def sites(coverage: Float[np.ndarray, "y x"]) -> Bool[np.ndarray, "y x"]:
+    """Points measured often enough to put a sensor on: half as often as the best."""
+    return coverage >= coverage.max() / 2
 
 
 def statistics(runs: Sequence[Run]) -> Statistics:

@@ -18,7 +18,7 @@ GAP = 1.6  # rows further apart than this many sampling intervals have a gap bet
 class Memory(NamedTuple):
     """The lags that a method wants: `ticks * tick` seconds, ascending from 0."""
 
-    tick: Float[Array, ""]
+    tick: Float[Array, "*frame"]
     ticks: Int[Array, "lag"]
 
 
@@ -37,41 +37,59 @@ def lags(memory: Memory, stride: Int[Array, "*any"]) -> Int[Array, "*any lag"]:
     return stride * (order + jnp.maximum.accumulate(ticks // stride - order, axis=-1))
 
 
-def windows(
-    readings: Readings, active: Bool[Array, "sensor"], memory: Memory | None, at: Int[Array, "frame"] | None
-) -> tuple[Window, Bool[Array, "frame sensor"], Int[Array, "frame"]]:
-    """The window of each frame in `at`, the sensors present in it, and its sampling interval in ticks.
+class Batch(NamedTuple):
+    """Windows, and what decides the factorisation that each needs."""
 
-    History stops at the first lag that lies across a gap, or at which a sensor now present was absent.
+    window: Window
+    present: Bool[Array, "time sensor"]
+    stride: Int[Array, "time"]  # the sampling interval, in whole ticks
+
+
+def windows(
+    readings: Readings,
+    active: Bool[Array, "sensor"],
+    memory: Memory | None,
+    at: Int[Array, "frame"] | None = None,
+    reach: int | None = None,
+) -> Batch:
+    """The window of every row, or of those in `at`, looking back no more than `reach` rows.
+
+    History stops at the first lag that falls in a gap, or at which a sensor now present was absent.
     """
     values, times = readings
-    there = jnp.isfinite(values).all(-1) & active[None]
-    values = jnp.where(there[..., None], values, 0)
-    rows = slice(None) if at is None else at
-    now, present = times[rows], there[rows]
+    rows = jnp.arange(len(times)) if at is None else at
+
+    def sensed(values: Float[Array, "*any sensor 2"]) -> tuple[Array, Bool[Array, "*any sensor"]]:
+        there = jnp.isfinite(values).all(-1) & jnp.broadcast_to(active, values.shape[:-1])
+        return jnp.where(there[..., None], values, 0), there
+
+    (latest, present), now = sensed(values if at is None else values[at]), times[rows]
     ones = jnp.ones(len(now), jnp.int32)
     if memory is None:
-        return Window(values[rows, None], ones, now), present, ones
+        return Batch(Window(latest[:, None], ones, now), present, ones)
 
-    step = jnp.diff(times, prepend=-jnp.inf) / memory.tick
-    interval = jnp.maximum(step[rows], 1)
-    stride = jnp.round(jnp.minimum(interval, memory.ticks[-1].astype(times.dtype) + 1)).astype(jnp.int32)
+    tick = jnp.broadcast_to(memory.tick, now.shape)[:, None]
+
+    def step(rows: Int[Array, "frame lag"]) -> Float[Array, "frame lag"]:
+        return jnp.where(rows > 0, (times[rows] - times[rows - 1]) / tick, jnp.inf)
+
+    interval = jnp.maximum(step(rows[:, None]), 1)
+    stride = jnp.round(jnp.minimum(interval[:, 0], memory.ticks[-1].astype(times.dtype) + 1)).astype(jnp.int32)
     lag = lags(memory, stride)
-    wanted = now[:, None] - lag.astype(times.dtype) * memory.tick
-    after = jnp.searchsorted(times, wanted - TOLERANCE * memory.tick)
-    after = after.at[:, 0].set(jnp.arange(len(times), dtype=after.dtype)[rows])
-    early = (times[after] - wanted) / memory.tick
+    wanted = now[:, None] - lag.astype(times.dtype) * tick
+    after = jnp.searchsorted(times, wanted - TOLERANCE * tick, method="compare_all" if len(now) == 1 else "scan")
+    after = jnp.where(lag == 0, rows[:, None].astype(after.dtype), after)
+    early = (times[after] - wanted) / tick
     exact = early <= TOLERANCE
     before = jnp.where(exact, after, jnp.maximum(after - 1, 0))
-    share = jnp.where(exact, 0, early / jnp.maximum(step[after], TOLERANCE))[..., None, None]
-    past = values[after] * (1 - share) + values[before] * share
+    share = jnp.where(exact, 0, early / jnp.maximum(step(after), TOLERANCE))[..., None, None]
+    (newer, in_newer), (older, in_older) = sensed(values[after]), sensed(values[before])
 
-    # A lag is usable only at the time it stands for: on a row, or between two that are not a gap apart.
-    usable = (exact | (step[after] <= GAP * interval[:, None])) & (lag <= memory.ticks[-1])
-    usable &= (there[after] & there[before] | ~present[:, None]).all(-1)
-    kept = jnp.cumprod(usable.astype(jnp.int32), 1)
-    depth = kept.sum(1)
-    past = jnp.where((kept > 0)[..., None, None] & present[:, None, :, None], past, 0)
+    # A lag is used only at the time it stands for: on a row, or between two that are not a gap apart.
+    usable = (exact | (step(after) <= GAP * interval)) & (lag <= memory.ticks[-1])
+    usable &= (in_newer & in_older | ~present[:, None]).all(-1) & (rows[:, None] - before < (reach or len(times)))
+    depth = jnp.where(usable.all(1), usable.shape[1], usable.argmin(1)).astype(jnp.int32)
+    kept = (jnp.arange(usable.shape[1])[None] < depth[:, None])[..., None] & present[:, None]
+    past = jnp.where(kept[..., None], newer * (1 - share) + older * share, 0)
     # A frame with no history fits any stride, so it borrows one and shares that factorisation.
-    stride = jnp.where(depth > 1, stride, stride[depth.argmax()])
-    return Window(past, depth, now), present, stride
+    return Batch(Window(past, depth, now), present, jnp.where(depth > 1, stride, stride[depth.argmax()]))

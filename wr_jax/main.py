@@ -18,9 +18,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         epilog="Change any setting with --config.KEY=VALUE, as in --config.methods=kriging,unet.",
         allow_abbrev=False,
     )
-    parser.add_argument(
-        "--config", type=Path, help="a Python file with get_config(); default: the whole grid"
-    )
+    parser.add_argument("--config", type=Path, help="a Python file with get_config(); default: the whole grid")
     parser.add_argument("--workdir", type=Path, help="default: out/<config>-<checksum of settings and data>")
     parser.add_argument("--hosts", type=int, help="how many hosts share the study, and the workdir")
     parser.add_argument("--host", type=int, help="this host's number, from 0")

@@ -32,9 +32,7 @@ def _count(valid: Bool[Array, "y x plane"]) -> Float[Array, "plane"]:
 def _ssim(truth: Planes, guess: Planes, valid: Bool[Array, "y x plane"]) -> tuple[Array, Array]:
     """scikit-image's default SSIM of each plane, and whether the plane has one."""
     side = min(SSIM_WINDOW, *truth.shape[:2])
-    rows, columns = (
-        sum(np.eye(n - side + 1, n, k, np.float32) for k in range(side)) for n in truth.shape[:2]
-    )
+    rows, columns = (sum(np.eye(n - side + 1, n, k, np.float32) for k in range(side)) for n in truth.shape[:2])
 
     def box(values: Planes) -> Planes:
         values = einsum("ay,yxp->axp", rows / side**2, jnp.where(valid, values, 0))
@@ -52,14 +50,10 @@ def _ssim(truth: Planes, guess: Planes, valid: Bool[Array, "y x plane"]) -> tupl
     mean_o, mean_p = mean_o + offset_o / span, mean_p + offset_p / span
     luminance = (2 * mean_o * mean_p + 0.01**2) / (mean_o**2 + mean_p**2 + 0.01**2)
     whole = box(jnp.ones_like(o)) > 1 - 0.5 / side**2
-    return _mean(luminance * (2 * covariance + 0.03**2) / (variances + 0.03**2), whole), varies & whole.any(
-        (0, 1)
-    )
+    return _mean(luminance * (2 * covariance + 0.03**2) / (variances + 0.03**2), whole), varies & whole.any((0, 1))
 
 
-def _accuracy(
-    truth: Planes, guess: Planes, valid: Bool[Array, "y x plane"]
-) -> dict[str, tuple[Array, Array]]:
+def _accuracy(truth: Planes, guess: Planes, valid: Bool[Array, "y x plane"]) -> dict[str, tuple[Array, Array]]:
     points, error = _count(valid), _mean((truth - guess) ** 2, valid)
     scale = jnp.abs(_mean(truth, valid) * _mean(guess, valid))
     o, p = jnp.abs(truth), jnp.abs(guess)
@@ -74,9 +68,7 @@ def _accuracy(
     }
 
 
-def _uncertainty(
-    error: Planes, std: Planes, valid: Bool[Array, "y x plane"]
-) -> dict[str, tuple[Array, Array]]:
+def _uncertainty(error: Planes, std: Planes, valid: Bool[Array, "y x plane"]) -> dict[str, tuple[Array, Array]]:
     z = error / jnp.maximum(std, 1e-12)
     crps = error * jax.lax.erf(z / 2**0.5) + std * (2**0.5 * jnp.exp(-(z**2) / 2) - 1) / np.pi**0.5
     # A reading reproduced to rounding is inside its interval, however narrow.

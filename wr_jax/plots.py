@@ -1,13 +1,15 @@
 """Drawing fields and sensors, without pyplot and its global state."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from jaxtyping import ArrayLike, Float
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
-from wr_jax.fields import Grid
+from wr_jax.fields import Grid, Rectangle
 
 
 def subplots(rows: int, columns: int, size: tuple[float, float], **options: Any) -> tuple[Figure, Any]:
@@ -44,6 +46,20 @@ def flow(axis: Axes, grid: Grid, field: Float[np.ndarray, "y x 2"], top: float |
 
 
 def mark(axis: Axes, grid: Grid, position: Float[ArrayLike, "sensor 2"]) -> None:
-    axis.scatter(
-        *grid.coordinates(position).T, s=26, color="red", edgecolors="white", linewidths=0.8, zorder=3
-    )
+    axis.scatter(*grid.coordinates(position).T, s=26, color="red", edgecolors="white", linewidths=0.8, zorder=3)
+
+
+def site_axes(axis: Axes, grid: Grid, sensors: Mapping[str, tuple[float, float]]) -> None:
+    """Coordinates and named sensors, for someone who will stand on the roof."""
+    for name, point in sensors.items():
+        axis.annotate(name, point, (5, 5), textcoords="offset points", color="white", fontsize=9, parse_math=False)
+    mark(axis, grid, grid.position(list(sensors.values())))  # type: ignore[arg-type]
+    axis.set(xlabel=f"x, {grid.length_unit}", ylabel=f"y, {grid.length_unit}")
+    axis.autoscale(False)
+    for side in (axis.xaxis, axis.yaxis):
+        side.set_major_locator(MaxNLocator(5))
+
+
+def outline(axis: Axes, area: Rectangle, **style: Any) -> None:
+    x0, y0, x1, y1 = area
+    axis.fill([x0, x1, x1, x0], [y0, y0, y1, y1], fill=False, edgecolor="white", **style)

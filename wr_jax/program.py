@@ -7,6 +7,7 @@ from pathlib import Path
 
 import jax
 
+from wr_jax.backend import one_blas_thread
 from wr_jax.errors import InputError
 
 
@@ -26,7 +27,8 @@ def run(action: Callable[[], object]) -> int:
     """Do the action, turning bad input into one line on standard error. Returns the exit status."""
     _cache_compiled_programs()
     try:
-        action()
+        with one_blas_thread():
+            action()
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141

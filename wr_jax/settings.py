@@ -26,6 +26,14 @@ class Settings(pydantic.BaseModel):
                 raise InputError(f"{place}.{cause}" if place else str(cause)) from None
             raise InputError(f"{place}: {cause or first['msg'].lower()} (got {first['input']!r})") from None
 
+    @pydantic.field_validator("*", mode="before")
+    @classmethod
+    def _lists_from_text(cls, value: Any, info: pydantic.ValidationInfo) -> Any:
+        """On a command line, a list is written `a,b`, with or without brackets and quotes."""
+        if isinstance(value, str) and isinstance(cls.model_fields[str(info.field_name)].default, tuple):
+            return [item.strip(" '\"") for item in value.strip("()[] ").split(",") if item.strip()]
+        return value
+
     def replace(self, **changes: Any) -> Any:
         """A checked copy with some values changed."""
         return type(self)(**{**dict(self), **changes})

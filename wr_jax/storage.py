@@ -33,9 +33,7 @@ def staged(path: Path) -> Iterator[Path]:
     """A temporary name, which becomes `path` if the block succeeds and is removed if it does not."""
     path = path.absolute()
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft, old = (
-        path.with_name(f".{kind}-{uuid.uuid4().hex[:8]}-{path.name}") for kind in ("partial", "old")
-    )
+    draft, old = (path.with_name(f".{kind}-{uuid.uuid4().hex[:8]}-{path.name}") for kind in ("partial", "old"))
     try:
         yield draft
         if path.is_dir():  # a rename cannot replace a folder

@@ -32,9 +32,7 @@ class Transform(NamedTuple):
 def group(grid: Grid) -> list[Transform]:
     """The transforms that the grid's symmetry declares, the identity first. Raises if the grid lacks it."""
     if grid.symmetry not in get_args(Symmetry):
-        raise InputError(
-            f"there is no symmetry {grid.symmetry!r}; {suggestion(grid.symmetry, get_args(Symmetry))}"
-        )
+        raise InputError(f"there is no symmetry {grid.symmetry!r}; {suggestion(grid.symmetry, get_args(Symmetry))}")
     swap = grid.symmetry == "square"
     flip_x, flip_y = (grid.symmetry in (mirror, "rectangle", "square") for mirror in ("mirror_x", "mirror_y"))
     dx, dy = np.diff(grid.x), np.diff(grid.y)

@@ -110,19 +110,13 @@ def joint(
     def over(time: Array, space: Array) -> Array:
         return time[:, None, :, None] * space[None, :, None, :]
 
-    among = part.among * over(fade, where.taper[:, :count]) + over(
-        lasting, smooth[:, :count] + jnp.diag(drift)
-    )
+    among = part.among * over(fade, where.taper[:, :count]) + over(lasting, smooth[:, :count] + jnp.diag(drift))
     among += over(now, rough[:, :count] + jnp.diag(own))
     cross = part.cross * fade[0, :, None, None] * where.taper[None, :, count:]
-    cross += (
-        lasting[0, :, None, None] * smooth[None, :, count:] + now[0, :, None, None] * rough[None, :, count:]
-    )
+    cross += lasting[0, :, None, None] * smooth[None, :, count:] + now[0, :, None, None] * rough[None, :, count:]
     used = used.ravel()
     among = among.reshape(len(used), -1) * jnp.outer(used, used) + jnp.diag(1 - used)
-    return Joint(
-        among, cross.reshape(len(used), -1) * used[:, None], part.variance + shape.stationary + white[count:]
-    )
+    return Joint(among, cross.reshape(len(used), -1) * used[:, None], part.variance + shape.stationary + white[count:])
 
 
 class Conditioned(NamedTuple):

@@ -19,15 +19,11 @@ def fill(values: Float[np.ndarray, "time y x 2"], width: float) -> Float[np.ndar
     if known.all():
         return values
     zeroed, weights = np.where(known, values, 0), known.astype(values.dtype)
-    total, weight = (
-        ndimage.gaussian_filter(x, width, axes=(1, 2), radius=round(4 * width)) for x in (zeroed, weights)
-    )
+    total, weight = (ndimage.gaussian_filter(x, width, axes=(1, 2), radius=round(4 * width)) for x in (zeroed, weights))
     return np.where(known, values, total / (weight + 1e-3))
 
 
-def shifted(
-    field: Float[np.ndarray, "batch y x 2"], step: int, axis: int
-) -> Float[np.ndarray, "batch y x 2"]:
+def shifted(field: Float[np.ndarray, "batch y x 2"], step: int, axis: int) -> Float[np.ndarray, "batch y x 2"]:
     """The field moved by one cell, continued in a straight line past its edge."""
     widths = [(1, 1) if a == axis else (0, 0) for a in range(4)]
     padded = np.pad(field, widths, mode="reflect", reflect_type="odd")

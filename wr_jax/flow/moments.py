@@ -9,9 +9,7 @@ from jaxtyping import Bool, Float, Int
 from wr_jax.flow.modes import Modes, shifted
 from wr_jax.flow.regimes import Image, Regime
 
-VEER = (
-    1 / 24
-)  # a wind spread evenly to halfway towards a neighbour has this share of their difference squared
+VEER = 1 / 24  # a wind spread evenly to halfway towards a neighbour has this share of their difference squared
 
 Table = Float[np.ndarray, "tick mode mode"]  # table[k] = E c(t) c(t - k ticks)แต€
 
@@ -19,11 +17,7 @@ Table = Float[np.ndarray, "tick mode mode"]  # table[k] = E c(t) c(t - k ticks)แ
 def earlier(times: Float[np.ndarray, "time"], lag: float, interval: float) -> Int[np.ndarray, "time"]:
     """For each frame, the one `lag` seconds before it, or -1."""
     rows = np.minimum(np.searchsorted(times, times - lag - interval / 2), np.arange(len(times)))
-    return (
-        np.where(np.abs(times - lag - times[rows]) <= interval / 2, rows, -1)
-        if lag
-        else np.arange(len(times))
-    )
+    return np.where(np.abs(times - lag - times[rows]) <= interval / 2, rows, -1) if lag else np.arange(len(times))
 
 
 class Record(NamedTuple):
@@ -43,9 +37,7 @@ def record(
     centre = coefficients[use].mean(0)
     series = np.where(use[:, None], coefficients - centre, 0)
     padded = np.concatenate([series, np.zeros_like(series[:1])])
-    return Record(
-        int(use.sum()), centre, np.stack([series.T @ padded[rows] for rows in pairs]) / np.float32(use.sum())
-    )
+    return Record(int(use.sum()), centre, np.stack([series.T @ padded[rows] for rows in pairs]) / np.float32(use.sum()))
 
 
 class Moments(NamedTuple):
@@ -60,9 +52,7 @@ def regime_moments(modes: Modes, regimes: Sequence[Regime], records: Sequence[Re
     turns = [modes.project(transform.field(modes.basis)) for transform in modes.group]
 
     def mean_of(image: Image) -> np.ndarray:
-        return modes.group[image.transform].field(
-            modes.means[image.run] + modes.expand(records[image.run].centre)
-        )
+        return modes.group[image.transform].field(modes.means[image.run] + modes.expand(records[image.run].centre))
 
     def pool(images: Sequence[Image], centre: np.ndarray | None = None) -> tuple[np.ndarray, Table, Table]:
         """The images' mean, their average table, and the spread of their means about `centre`."""
@@ -99,9 +89,7 @@ def regime_moments(modes: Modes, regimes: Sequence[Regime], records: Sequence[Re
             return shift.T @ own @ shift
 
         tables = np.stack([own, near, *((moved(1, axis) + moved(-1, axis)) / 2 for axis in (1, 2))])
-        leftover = np.mean(
-            [np.abs(modes.group[i.transform].field(modes.leftover[i.run])) for i in regime.members], 0
-        )
+        leftover = np.mean([np.abs(modes.group[i.transform].field(modes.leftover[i.run])) for i in regime.members], 0)
         return Moments(mean, leftover, tables + spread)
 
     return [one(regime) for regime in regimes]

@@ -88,9 +88,7 @@ def _blocks(
                 history = runs[index].take(wanted)[back.reshape(rows.shape)]
                 blocks.append(tuning.Block(learnt.tables, learnt.leftover, history - learnt.mean))
     if not blocks:
-        raise InputError(
-            f"{runs[0].name}: too short, or too broken by gaps, to validate lags of {lags[-1]} ticks on"
-        )
+        raise InputError(f"{runs[0].name}: too short, or too broken by gaps, to validate lags of {lags[-1]} ticks on")
     return blocks
 
 
@@ -105,17 +103,11 @@ def _slack(mean: np.ndarray, table: np.ndarray, modes: reduction.Modes) -> Float
     return total
 
 
-def _spectrum(
-    regime: regimes.Regime, modes: reduction.Modes, step: int
-) -> Float[np.ndarray, "2 frequency mode"]:
+def _spectrum(regime: regimes.Regime, modes: reduction.Modes, step: int) -> Float[np.ndarray, "2 frequency mode"]:
     """Fourier amplitudes of one of the regime's runs: with random phases, they make flows like it."""
     run, turn = regime.members[0]
-    series = modes.coefficients[run][::step][:SPECTRUM_TICKS] @ modes.project(
-        modes.group[turn].field(modes.basis)
-    )
-    window = (
-        np.sin(np.linspace(0, np.pi, len(series) + 2)[1:-1, None]) ** 0.5
-    )  # no jump where the series wraps
+    series = modes.coefficients[run][::step][:SPECTRUM_TICKS] @ modes.project(modes.group[turn].field(modes.basis))
+    window = np.sin(np.linspace(0, np.pi, len(series) + 2)[1:-1, None]) ** 0.5  # no jump where the series wraps
     amplitude = np.fft.rfft(series * window, SPECTRUM_TICKS, axis=0)[:-1] / np.sqrt(
         SPECTRUM_TICKS * (window**2).sum() / 2
     )
@@ -140,17 +132,10 @@ def learn(
     if len(components) > MAX_REGIMES:
         raise InputError(f"the runs make {len(components)} wind regimes, and the limit is {MAX_REGIMES}")
 
-    pairs = [
-        np.stack([moments.earlier(run.times, k * tick, interval) for k in range(ticks[-1] + 1)])
-        for run in runs
-    ]
-    records = [
-        moments.record(c, p, np.ones(len(c), bool)) for c, p in zip(modes.coefficients, pairs, strict=True)
-    ]
+    pairs = [np.stack([moments.earlier(run.times, k * tick, interval) for k in range(ticks[-1] + 1)]) for run in runs]
+    records = [moments.record(c, p, np.ones(len(c), bool)) for c, p in zip(modes.coefficients, pairs, strict=True)]
     variance = (
-        np.mean([np.trace(r.table[0]) for r in records]) / (2 * overall.seen.sum())
-        + 1e-8 * overall.speed**2
-        + 1e-12
+        np.mean([np.trace(r.table[0]) for r in records]) / (2 * overall.seen.sum()) + 1e-8 * overall.speed**2 + 1e-12
     )
     each = [take(jax.device_get(layouts), i) for i in range(len(layouts.active))]
     blocks = _blocks(runs, modes, found, pairs, ticks)
@@ -184,9 +169,7 @@ def learn(
         "ticks": ticks,
         "regime": [component.regime for component in components],
         "transform": [component.transform for component in components],
-        "sources": [
-            transform.field(codes) for transform in modes.group
-        ],  # signed: where each entry comes from
+        "sources": [transform.field(codes) for transform in modes.group],  # signed: where each entry comes from
     }
     return {
         **jax.tree.map(lambda x: jnp.asarray(np.float32(x)), reals, is_leaf=lambda x: isinstance(x, list)),
@@ -213,9 +196,7 @@ def view(prior: Prior, component: Int[Array, ""] | int) -> View:
     )
 
     def turned(field: Float[Array, "batch y x 2"]) -> Array:
-        return field.reshape(len(field), -1)[:, jnp.abs(sources) - 1] * jnp.sign(sources)[None].astype(
-            jnp.float32
-        )
+        return field.reshape(len(field), -1)[:, jnp.abs(sources) - 1] * jnp.sign(sources)[None].astype(jnp.float32)
 
     mean, leftover, slack = turned(jnp.stack([regime["mean"], regime["leftover"], regime["slack"]]))
     shape = Shape(**prior["shape"])

@@ -65,7 +65,7 @@ def find(
                 homes = sorted(
                     (c for c in clusters if abs(_turn(c[0], angle)) < 2 * SAME),
                     key=lambda c: abs(_turn(c[0], angle)),
-                )  # noqa: B023
+                )
             if homes:
                 homes[0][1].append(Image(run, index))
             else:
@@ -79,9 +79,7 @@ def find(
     for angle, members in (c for c in clusters if c[1][0].transform == 0):
         neighbours = []
         for side in (1, -1):
-            others = [
-                (side * _turn(angle, a) % 360, images) for a, images in clusters if images is not members
-            ]
+            others = [(side * _turn(angle, a) % 360, images) for a, images in clusters if images is not members]
             distance, images = min(others, default=(360, []))
             neighbours += images if distance < NEIGHBOUR else []
             if WIDE_GAP < distance < WIDEST_GAP:

@@ -41,9 +41,7 @@ class Trial(NamedTuple):
     layout: Layout
 
 
-def settings(
-    logs: Float[np.ndarray, "7"], side: int, variance: float
-) -> tuple[Shape, Float[np.ndarray, "4"]]:
+def settings(logs: Float[np.ndarray, "7"], side: int, variance: float) -> tuple[Shape, Float[np.ndarray, "4"]]:
     values = np.float32(np.exp(logs) * [side, 1, variance, variance, 1, 1, 1])
     weights = np.append(np.float32(1), values[4:])
     return Shape(*values[:4]), weights / weights.sum()
@@ -58,9 +56,7 @@ def _trial(basis: Array, points: Int[Array, "point"], lags: Array, block: Block,
     parts = jax.lax.map(lambda table: covariance.learnt(table, sensed, at_points(basis), lags), block.tables)
     white = jnp.concatenate([covariance.at_sensors(leftover, layout)[0], at_points(leftover)[0]])
     values = covariance.at_sensors(block.history.reshape(-1, *basis.shape[1:]), layout)
-    return Trial(
-        parts, white, values.reshape(*block.history.shape[:2], -1), at_points(block.history[:, 0]), layout
-    )
+    return Trial(parts, white, values.reshape(*block.history.shape[:2], -1), at_points(block.history[:, 0]), layout)
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
@@ -75,9 +71,7 @@ def _errors(
     innovations = matmul(trial.values.reshape(len(trial.values), -1), plan.whiten.T)
     scale = covariance.gustiness((innovations**2).sum(1, keepdims=True), where.used.sum())
     errors = matmul(innovations, plan.gain) - trial.truth
-    return jnp.stack(
-        [errors, *(jnp.sqrt(plan.variance[-1:] * factor) for factor in (scale, jnp.ones_like(scale)))]
-    )
+    return jnp.stack([errors, *(jnp.sqrt(plan.variance[-1:] * factor) for factor in (scale, jnp.ones_like(scale)))])
 
 
 def _descend(cost: Callable[[np.ndarray], float]) -> Float[np.ndarray, "7"]:
@@ -114,9 +108,7 @@ def tune(
 
     def outcome(logs: np.ndarray, trials: Sequence[Trial]) -> Float[np.ndarray, "3 value"]:
         pairs = (
-            np.array([errors(*settings(logs, side, variance), trial) for trial in trials])
-            .swapaxes(0, 1)
-            .reshape(3, -1)
+            np.array([errors(*settings(logs, side, variance), trial) for trial in trials]).swapaxes(0, 1).reshape(3, -1)
         )
         return pairs[:, np.isfinite(np.concatenate([trial.truth.ravel() for trial in trials]))]
 

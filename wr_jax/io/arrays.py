@@ -81,9 +81,7 @@ def from_arrays(
             )
         rows, columns = (slice(None, None, -1 if axis[0] > axis[-1] else 1) for axis in (y, x))
         (metres, length_unit), (scale, speed_unit) = units.length(length_unit), units.speed(speed_unit)
-        grid = Grid(
-            x[columns] * metres, y[rows] * metres, length_unit, speed_unit, "frame" if t is None else "s"
-        )  # type: ignore[arg-type]
+        grid = Grid(x[columns] * metres, y[rows] * metres, length_unit, speed_unit, "frame" if t is None else "s")  # type: ignore[arg-type]
         field = LazyField(name, stored, (scale, scale), (rows, columns), range(stored[0].shape[0]))
         clock = np.arange(field.shape[0]) if t is None else np.asarray(t)
         if clock.dtype.kind in "mM":
@@ -94,24 +92,17 @@ def from_arrays(
 def from_mapping(arrays: Mapping[str, Any], name: str) -> Run:
     """From an `.npz` or a dict, with u, v, x, y and, if there are times, t."""
     keys = {key.lower(): key for key in arrays}
-    axes = [
-        next((keys[key] for key in choices if key in keys), None)
-        for choices in (names.X, names.Y, times.NAMES)
-    ]
+    axes = [next((keys[key] for key in choices if key in keys), None) for choices in (names.X, names.Y, times.NAMES)]
     pair = names.components(list(keys))
     if not pair or None in axes[:2]:
-        raise InputError(
-            f"{name}: it needs the arrays u, v, x, y and t, and has {', '.join(arrays) or 'none'}"
-        )
+        raise InputError(f"{name}: it needs the arrays u, v, x, y and t, and has {', '.join(arrays) or 'none'}")
     return from_arrays(*(key and arrays[key] for key in (keys[pair[0]], keys[pair[1]], *axes)), name=name)
 
 
 def _dimension(dataset: Any, component: Any, choices: Sequence[str]) -> Any:
     """The coordinate of `component` that has one of these names."""
     found = {str(key).lower(): array for key, array in dataset.variables.items() if array.ndim == 1}
-    return next(
-        (found[key] for key in choices if key in found and found[key].dims[0] in component.dims), None
-    )
+    return next((found[key] for key in choices if key in found and found[key].dims[0] in component.dims), None)
 
 
 def from_dataset(dataset: Any, name: str) -> Run:
@@ -120,9 +111,7 @@ def from_dataset(dataset: Any, name: str) -> Run:
         variables = {str(key).lower(): array for key, array in dataset.data_vars.items()}
         variables = {str(a.attrs.get("standard_name")): a for a in variables.values()} | variables
         if not (pair := names.components(list(variables))):
-            raise InputError(
-                f"found no u and v among {', '.join(map(str, dataset.data_vars)) or 'no variables'}"
-            )
+            raise InputError(f"found no u and v among {', '.join(map(str, dataset.data_vars)) or 'no variables'}")
         u, v = (
             variables[key].squeeze(
                 [d for d, n in variables[key].sizes.items() if n == 1 and str(d).lower() not in times.NAMES]
@@ -131,12 +120,9 @@ def from_dataset(dataset: Any, name: str) -> Run:
         )
         x, y = (_dimension(dataset, u, choices) for choices in (names.X, names.Y))
         if x is None or y is None or x.dims == y.dims or u.ndim > 3 or set(u.dims) != set(v.dims):
-            raise InputError(
-                f"u and v must both be over time and one-dimensional x and y, not {u.dims} and {v.dims}"
-            )
+            raise InputError(f"u and v must both be over time and one-dimensional x and y, not {u.dims} and {v.dims}")
         u, v = (
-            part.variable.set_dims({"time": 1, **part.sizes}) if part.ndim == 2 else part.variable
-            for part in (u, v)
+            part.variable.set_dims({"time": 1, **part.sizes}) if part.ndim == 2 else part.variable for part in (u, v)
         )
         u, v = (part.transpose(..., y.dims[0], x.dims[0]) for part in (u, v))
         t = _dimension(dataset, u, (*times.NAMES, str(u.dims[0]).lower()))
@@ -158,9 +144,7 @@ def from_dataset(dataset: Any, name: str) -> Run:
                 EARTH_RADIUS * (north - north.mean()),
             )
             stated[:2] = "m", "m"
-        if units.length(stated[0]) != units.length(stated[1]) or units.speed(stated[2]) != units.speed(
-            stated[3]
-        ):
+        if units.length(stated[0]) != units.length(stated[1]) or units.speed(stated[2]) != units.speed(stated[3]):
             raise InputError(f"x and y, and u and v, must share their units, which are {', '.join(stated)}")
         direction = dataset.attrs.get("wind_direction")
         return from_arrays(

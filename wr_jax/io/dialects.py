@@ -62,22 +62,16 @@ def _tecplot(numbers: Header, text: str) -> Dialect | None:
     header = _named(numbers, [("isvalid" if name == "flag" else name, unit) for name, unit in labels])
     sizes = re.findall(r"\b[IJ]\s*=\s*(\d+)", zone, re.IGNORECASE)
     time = re.search(r"SOLUTIONTIME\s*=\s*([-+]?[\d.]+(?:e[-+]?\d+)?)", zone, re.IGNORECASE)
-    return Dialect(
-        header, int(sizes[0]) * int(sizes[1]) if len(sizes) == 2 else None, time=time and float(time[1])
-    )  # type: ignore[arg-type]
+    return Dialect(header, int(sizes[0]) * int(sizes[1]) if len(sizes) == 2 else None, time=time and float(time[1]))  # type: ignore[arg-type]
 
 
 def _bare(numbers: Header, text: str) -> Dialect:
     """No names: older OpenPIV (tabs; the last column marks invalid vectors), or PIVlab with its header off."""
     width, pivlab = len(numbers.names), "pivlab" in text.lower()
     if text.strip() and not pivlab:
-        raise InputError(
-            f"{numbers.source}: no line names the columns x, y, u and v (it starts {text.strip()[:60]!r})"
-        )
+        raise InputError(f"{numbers.source}: no line names the columns x, y, u and v (it starts {text.strip()[:60]!r})")
     if width > 4 and not (pivlab and width == 5) and not (numbers.separator == "\t" and width <= 6):
-        raise InputError(
-            f"{numbers.source}: {width} columns with no names; add a header line such as x,y,u,v,valid"
-        )
+        raise InputError(f"{numbers.source}: {width} columns with no names; add a header line such as x,y,u,v,valid")
     extra = [] if width == 4 else ["vector type"] if pivlab else ["sig2noise", "mask"][6 - width :]
     length, speed = ("px", "px/frame") if re.search(r"\(px -> m\): 1\b(?![.,]\d)", text) else ("", "")
     return Dialect(

@@ -35,9 +35,7 @@ def direction_in(name: str) -> float | None:
 def _run_of_frames(name: Path, paths: Sequence[Path], first: vectors.Frames) -> Run:
     """A file for each frame. Times that the files state are used only if they increase."""
     if len(paths) * first.field.size > MAX_FOLDER_VALUES:
-        raise InputError(
-            f"{name}: a folder of frames may hold {MAX_FOLDER_VALUES:,} values; split it into runs"
-        )
+        raise InputError(f"{name}: a folder of frames may hold {MAX_FOLDER_VALUES:,} values; split it into runs")
     field, times = np.empty((len(paths), *first.field.shape[1:]), np.float32), []
     for index, frame in enumerate(itertools.chain([first], map(vectors.read, paths[1:]))):
         if not frame.grid.matches(first.grid) or frame.points != first.points or len(frame.field) > 1:
@@ -57,13 +55,9 @@ def _from_tables(folder: Path, paths: Sequence[Path]) -> Iterator[Run]:
     first = vectors.read(paths[0])
     if len(first.field) > 1:
         for path, frames in zip(paths, itertools.chain([first], map(vectors.read, paths[1:])), strict=True):
-            yield Run(
-                frames.field, np.zeros(1) if frames.times is None else frames.times, frames.grid, str(path)
-            )
+            yield Run(frames.field, np.zeros(1) if frames.times is None else frames.times, frames.grid, str(path))
     elif len({direction_in(path.name) for path in paths}) > 1:
-        raise InputError(
-            f"{folder}: its frames name several wind directions; put each run in a folder of its own"
-        )
+        raise InputError(f"{folder}: its frames name several wind directions; put each run in a folder of its own")
     else:
         run = _run_of_frames(folder, paths, first)
         yield dataclasses.replace(run, direction=direction_in(paths[0].name))
@@ -82,9 +76,7 @@ def _from_path(path: Path) -> Iterator[Run]:
     elif path.is_file():
         yield from _from_tables(path, [path])
     else:
-        inside = natsorted(
-            (p for p in path.iterdir() if not NOT_DATA.match(p.name)), key=lambda p: p.name.lower()
-        )
+        inside = natsorted((p for p in path.iterdir() if not NOT_DATA.match(p.name)), key=lambda p: p.name.lower())
         whole = [p for p in inside if p.suffix.lower() in ARRAYS]
         tables = [p for p in inside if p.suffix.lower() in TABLES and not p.is_dir()]
         folders = [path / "dataset"] if (path / "dataset").is_dir() else [p for p in inside if p.is_dir()]
@@ -135,9 +127,7 @@ def read_runs(data: Any, *, frame_rate: float | None = None, symmetry: Symmetry 
                 run, times=run.times / frame_rate, grid=dataclasses.replace(run.grid, time_unit="s")
             )
         if not run.grid.matches(runs[0].grid):
-            raise InputError(
-                f"{run.name}: its grid ({run.grid}) is not that of {runs[0].name} ({runs[0].grid})"
-            )
+            raise InputError(f"{run.name}: its grid ({run.grid}) is not that of {runs[0].name} ({runs[0].grid})")
     grid = dataclasses.replace(runs[0].grid, symmetry=symmetry or runs[0].grid.symmetry)
     with arrays.reading(runs[0].name):
         symmetries.group(grid)

@@ -28,16 +28,13 @@ def is_zarr(path: Path) -> bool:
     return any((path / marker).exists() for marker in MARKERS)
 
 
-def check_target(path: Path, overwrite: bool) -> None:
+def check_name(path: Path) -> None:
     if path.suffix.lower() not in (".nc", ".zarr"):
         raise InputError(f"{path}: the name must end in .nc or .zarr")
-    storage.check_free(path, overwrite, is_zarr)
 
 
 @contextlib.contextmanager
-def _zarr(
-    path: Path, sizes: Mapping[str, int], attributes: Mapping[str, Any]
-) -> Iterator[Callable[..., Any]]:
+def _zarr(path: Path, sizes: Mapping[str, int], attributes: Mapping[str, Any]) -> Iterator[Callable[..., Any]]:
     import tensorstore
 
     def create(name: str, dimensions: Sequence[str], dtype: str, attributes: Mapping[str, Any]) -> Any:
@@ -60,16 +57,12 @@ def _zarr(
         return tensorstore.open(spec | {"store_data_equal_to_fill_value": True}, create=True).result()
 
     path.mkdir()
-    (path / "zarr.json").write_text(
-        json.dumps({"zarr_format": 3, "node_type": "group", "attributes": attributes})
-    )
+    (path / "zarr.json").write_text(json.dumps({"zarr_format": 3, "node_type": "group", "attributes": attributes}))
     yield create
 
 
 @contextlib.contextmanager
-def _netcdf(
-    path: Path, sizes: Mapping[str, int], attributes: Mapping[str, Any]
-) -> Iterator[Callable[..., Any]]:
+def _netcdf(path: Path, sizes: Mapping[str, int], attributes: Mapping[str, Any]) -> Iterator[Callable[..., Any]]:
     import netCDF4
 
     def create(name: str, dimensions: Sequence[str], dtype: str, attributes: Mapping[str, Any]) -> Any:
@@ -111,12 +104,8 @@ def create(
     backend = _zarr if path.suffix.lower() == ".zarr" else _netcdf
     with storage.staged(path) as draft, backend(draft, sizes, attributes) as new:
         for name, (values, unit) in axes.items():
-            new(name, [name], "float64", {"units": unit, "axis": name[0].upper()})[:] = np.asarray(
-                values, float
-            )
-        stored = {
-            name: new(name, dimensions, "float32", notes) for name, (dimensions, notes) in variables.items()
-        }
+            new(name, [name], "float64", {"units": unit, "axis": name[0].upper()})[:] = np.asarray(values, float)
+        stored = {name: new(name, dimensions, "float32", notes) for name, (dimensions, notes) in variables.items()}
 
         def write(start: int, block: Mapping[str, np.ndarray]) -> None:
             for name, values in block.items():
@@ -140,9 +129,7 @@ def write_runs(path: Path, runs: Sequence[Run]) -> None:
             }
         )
         end = clocks[-1][-1]
-    with create(
-        path, grid, np.concatenate(clocks), grid.time_unit, wind(grid), {"runs": json.dumps(index)}
-    ) as write:
+    with create(path, grid, np.concatenate(clocks), grid.time_unit, wind(grid), {"runs": json.dumps(index)}) as write:
         start = 0
         for run in runs:
             for chunk in run.chunks():
@@ -155,13 +142,9 @@ def _check_whole(path: Path, dataset: Any) -> None:
     if path.is_file():
         with path.open("rb") as file:
             classic = file.read(3) == b"CDF"
-        stored = sum(
-            v.size * np.dtype(v.encoding.get("dtype", v.dtype)).itemsize for v in dataset.variables.values()
-        )
+        stored = sum(v.size * np.dtype(v.encoding.get("dtype", v.dtype)).itemsize for v in dataset.variables.values())
         if classic and path.stat().st_size < stored:
-            raise InputError(
-                f"it is cut short: {path.stat().st_size:,} bytes cannot hold its {stored:,} of data"
-            )
+            raise InputError(f"it is cut short: {path.stat().st_size:,} bytes cannot hold its {stored:,} of data")
     elif "wr_jax_format" in dataset.attrs:
         for name, variable in dataset.variables.items():
             if len(list((path / name / "c").glob("*"))) < len(variable) / variable.encoding["chunks"][0]:
@@ -173,9 +156,7 @@ def open_runs(path: Path) -> list[Run]:
 
     with arrays.reading(path):
         options: Any = {"engine": "zarr", "consolidated": False} if path.is_dir() else {"engine": "netcdf4"}
-        dataset = xarray.open_dataset(
-            path, decode_times=False, decode_timedelta=False, cache=False, **options
-        )
+        dataset = xarray.open_dataset(path, decode_times=False, decode_timedelta=False, cache=False, **options)
         storage.check_version(path, dataset.attrs.get("wr_jax_format", 0), FORMAT_VERSION)
         _check_whole(path, dataset)
         whole = arrays.from_dataset(dataset, str(path))
@@ -191,8 +172,6 @@ def open_runs(path: Path) -> list[Run]:
             run = whole[start : (start := start + entry["frames"])]
             name = str(path / entry["name"])
             runs.append(
-                dataclasses.replace(
-                    run, times=run.times - entry["shift"], name=name, direction=entry["direction"]
-                )
+                dataclasses.replace(run, times=run.times - entry["shift"], name=name, direction=entry["direction"])
             )
         return runs

@@ -18,10 +18,12 @@ SEPARATORS = "\t;|, "  # in order of trust: a comma may be a decimal mark, and a
 MISSING = ["", "nan", "NaN", "NAN", "NA", "na", "N/A", "n/a", "#N/A", "null", "NULL", "None", "-"]
 NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
 LABEL = re.compile(
-    r"(.*?)\s*(?:[\[(]\s*(.*?)\s*[\])]|\s((?:[cmuµ]?m|pix\w*|px)(?:/\w+)?))?", re.IGNORECASE | re.DOTALL
+    r"(.*?)\s*(?:[\[(](?![\d,]+\))\s*([^\[(]*?)\s*[\])]|\s((?:[cmuµ]?m|pix\w*|px)(?:/\w+)?))?",
+    re.IGNORECASE | re.DOTALL,
 )
 HEAD_LINES, MAX_LINE_BYTES, BLOCK_BYTES, MAX_FILE_BYTES = 200, 2**20, 2**25, 2**34
 LINE = "line number"
+FORMULA = r"[-=+@\t\r]"
 
 
 class Header(NamedTuple):
@@ -54,8 +56,7 @@ def head(path: Path) -> list[str]:
         raise InputError(f"{path}: a table may be at most {MAX_FILE_BYTES >> 30} GB; split it into runs")
     with path.open("rb") as file:
         lines = [
-            decode(line)
-            for line in itertools.islice(iter(lambda: file.readline(MAX_LINE_BYTES), b""), HEAD_LINES)
+            decode(line) for line in itertools.islice(iter(lambda: file.readline(MAX_LINE_BYTES), b""), HEAD_LINES)
         ]
     if any("\0" in line or "\r" in line.strip() for line in lines[:1]):
         raise InputError(f"{path}: not UTF-8 text with LF or CRLF line ends; save it as CSV UTF-8")
@@ -65,14 +66,10 @@ def head(path: Path) -> list[str]:
 def split(line: str, separator: str) -> list[str]:
     """The cells of one line, without trailing empty ones."""
     line = (
-        re.sub(r"\s*[\[(][^\[\]()]*[\])]", lambda m: m[0].replace(" ", ""), line.strip())
-        if separator == " "
-        else line
+        re.sub(r"\s*[\[(][^\[\]()]*[\])]", lambda m: m[0].replace(" ", ""), line.strip()) if separator == " " else line
     )
     line = re.sub(r"[\r\n\0]", "", line)[: csv.field_size_limit()]
-    cells = [
-        cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-    ]
+    cells = [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])]
     while cells and not cells[-1]:
         cells.pop()
     return cells
@@ -92,9 +89,7 @@ def find_header(source: str, lines: Sequence[str], wanted: Callable[[Sequence[st
         names, units = zip(*map(label, cells), strict=True) if cells else ((), ())
         if wanted(names):
             rows = (split(row, separator) for row in lines[index + 1 :])
-            words = list(
-                itertools.takewhile(lambda row: not any(re.match(r"[-+.,]?\d", c) for c in row), rows)
-            )
+            words = list(itertools.takewhile(lambda row: not any(re.match(r"[-+.,]?\d", c) for c in row), rows))
             stated = next(filter(None, words), []) + [""] * len(names)
             units = tuple(own or below.strip("[]()") for own, below in zip(units, stated, strict=False))
             return Header(source, names, units, separator, index + 1 + len(words))
@@ -110,9 +105,7 @@ def find_numbers(source: str, lines: Sequence[str], least: int) -> Header | None
     return None
 
 
-def _regular(
-    header: Header, data: bytes, numbers: Collection[str], texts: Collection[str]
-) -> pl.DataFrame | None:
+def _regular(header: Header, data: bytes, numbers: Collection[str], texts: Collection[str]) -> pl.DataFrame | None:
     """The table if it is perfectly regular, which polars reads several times faster than any other."""
     separator = header.separator.encode()
     width = data[: data.find(b"\n")].count(separator) + 1
@@ -123,9 +116,7 @@ def _regular(
         for i, name in enumerate(header.names)
     }
     try:
-        table = pl.read_csv(
-            data, has_header=False, separator=header.separator, schema=schema, encoding="utf8-lossy"
-        )
+        table = pl.read_csv(data, has_header=False, separator=header.separator, schema=schema, encoding="utf8-lossy")
     except pl.exceptions.PolarsError:
         return None
     if table.null_count().sum_horizontal().item():  # a short row looks like empty cells
@@ -153,16 +144,11 @@ def _irregular(
     extra = pl.col("cells").list.slice(width).list.join("").str.strip_chars(trim) != ""
     refuse(
         table.filter((count < width) | extra),
-        lambda row: (
-            f"{len(row['cells'])} values where there should be {width}; the file is ragged or cut short"
-        ),
+        lambda row: f"{len(row['cells'])} values where there should be {width}; the file is ragged or cut short",
     )
     table = table.select(
         LINE,
-        *(
-            pl.col("cells").list.get(header.names.index(n)).str.strip_chars(trim).alias(n)
-            for n in (*numbers, *texts)
-        ),
+        *(pl.col("cells").list.get(header.names.index(n)).str.strip_chars(trim).alias(n) for n in (*numbers, *texts)),
     )
     points = any(table[name].str.contains(".", literal=True).any() for name in numbers)
     for name in numbers:
@@ -192,9 +178,7 @@ def parse(
     return table.with_columns(pl.col(LINE) + first)
 
 
-def blocks(
-    path: Path, header: Header, numbers: Collection[str], texts: Collection[str] = ()
-) -> Iterator[pl.DataFrame]:
+def blocks(path: Path, header: Header, numbers: Collection[str], texts: Collection[str] = ()) -> Iterator[pl.DataFrame]:
     with path.open("rb") as file:
         for _ in range(header.skip):
             file.readline(MAX_LINE_BYTES)
@@ -209,3 +193,12 @@ def read(path: Path, header: Header, numbers: Collection[str], texts: Collection
     if not parts:
         raise InputError(f"{path}: there are no rows below the header")
     return pl.concat(parts)
+
+
+def write(path: Path, rows: pl.DataFrame) -> None:
+    """As CSV. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    rows.with_columns(pl.col(pl.String).str.replace(f"^{FORMULA}", "'$0")).write_csv(path)
+
+
+def unescape(cell: str) -> str:
+    return re.sub(f"^'(?={FORMULA})", "", cell)

@@ -1,7 +1,6 @@
 """A column of times, as seconds or as timestamps in any common spelling."""
 
 import datetime
-import itertools
 import re
 
 import numpy as np
@@ -23,19 +22,15 @@ NAMES = (
     "seconds",
     "date",
 )
-DATES = (
-    "%Y-%m-%d",
-    "%d-%m-%Y",
-    "%m-%d-%Y",
-    "%d-%m-%y",
-    "%m-%d-%y",
-    "%d-%b-%Y",
-    "%d-%b-%y",
-    "%b-%d-%Y",
-    "%d-%B-%Y",
-    "%B-%d-%Y",
-    "%Y%m%d",
-)
+DATES = {  # by the look of the first one, once tidied
+    r"\d{4}-": ["%Y-%m-%d"],
+    r"\d{8}\b": ["%Y%m%d"],
+    r"\d\d?-\d\d?-\d{4}": ["%d-%m-%Y", "%m-%d-%Y"],
+    r"\d\d?-\d\d?-\d\d\b": ["%d-%m-%y", "%m-%d-%y"],
+    r"\d\d?-[A-Za-z]+-\d{4}": ["%d-%B-%Y", "%d-%b-%Y"],
+    r"\d\d?-[A-Za-z]+-\d\d\b": ["%d-%b-%y"],
+    r"[A-Za-z]+-": ["%B-%d-%Y", "%b-%d-%Y"],
+}
 CLOCKS = (" %H:%M:%S%.f", " %H:%M", " %I:%M:%S%.f %p", " %I:%M %p", "")
 
 
@@ -50,33 +45,21 @@ def _tidy(text: pl.Series) -> pl.Series:
 
 
 def _stamps(source: str, text: pl.Series, lines: pl.Series) -> Float[np.ndarray, "row"]:
-    tidy, zone = _tidy(text), "%#z" if re.search(r":.*([-+]\d\d|[zZcCtT]$)", text[0]) else ""
-    dotted = re.match(r"\d+\.\d+\.\d", text[0])  # with points, the day always comes first
+    tidy = _tidy(text)
+    zone = "%#z" if re.search(r":.*[-+]\d\d", tidy[0]) else ""
+    dates = [date for shape, dates in DATES.items() if re.match(shape, tidy[0]) for date in dates]
     readings, wrong = [], 0
-    for date in DATES[: 4 if dotted else None]:
-        if dotted and date.startswith("%m"):
-            continue
-        spellings = [date + clock + zone for clock in CLOCKS]
-        first = next(
-            filter(
-                None,
-                (tidy[:1].str.to_datetime(s, time_unit="us", strict=False).dt.year()[0] for s in spellings),
-            ),
-            0,
-        )
-        if first < 1900:
-            continue
-        stamps = tidy.str.to_datetime(spellings[0], time_unit="us", strict=False)
-        for spelling in itertools.takewhile(lambda _: stamps.has_nulls(), spellings[1:]):  # noqa: B023
-            stamps = stamps.fill_null(tidy.str.to_datetime(spelling, time_unit="us", strict=False))
+    for date in dates[:1] if re.match(r"\d+\.\d+\.\d", text[0]) else dates:  # with points, the day comes first
+        stamps = tidy.str.to_datetime(date + CLOCKS[0] + zone, time_unit="us", strict=False)
+        for clock in CLOCKS[1:]:
+            if stamps.has_nulls():
+                stamps = stamps.fill_null(tidy.str.to_datetime(date + clock + zone, time_unit="us", strict=False))
         if stamps.has_nulls():
             wrong = max(wrong, stamps.is_null().arg_max() or 0)
         else:
             readings.append(stamps.dt.epoch("us").to_numpy() / 1e6)
     if not readings:
-        raise InputError(
-            f"{source}, line {lines[wrong]}: {text[wrong]!r} is neither seconds nor a date and time"
-        )
+        raise InputError(f"{source}, line {lines[wrong]}: {text[wrong]!r} is neither seconds nor a date and time")
     if any((other != readings[0]).any() for other in readings[1:]):
         raise InputError(
             f"{source}, line {lines[0]}: {text[0]!r} could be day-month or month-day; write dates as 2024-12-31"
@@ -104,6 +87,4 @@ def seconds(header: table.Header, rows: pl.DataFrame, name: str) -> Float[np.nda
 
 
 def stamp(seconds: float) -> str:
-    return (datetime.datetime(1970, 1, 1) + datetime.timedelta(seconds=seconds)).isoformat(
-        timespec="milliseconds"
-    )
+    return (datetime.datetime(1970, 1, 1) + datetime.timedelta(seconds=seconds)).isoformat(timespec="milliseconds")

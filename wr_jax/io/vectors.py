@@ -38,17 +38,13 @@ def read(path: Path) -> Frames:
         header.find((*times.NAMES, *names.FRAME)),
         [name for name in dialects.VALID if name in header.names],
     )
-    first = dict(
-        zip(header.names, table.split("".join(lines[header.skip :][:1]), header.separator), strict=False)
-    )
+    first = dict(zip(header.names, table.split("".join(lines[header.skip :][:1]), header.separator), strict=False))
     texts = [time] if time and times.is_clock(first.get(time, "0")) else []
     rows = table.read(path, header, [x, y, u, v, *flags, *([time] if time and not texts else [])], texts)
     if len(lost := rows.filter(~(pl.col(x).is_finite() & pl.col(y).is_finite()))):
         raise InputError(f"{path}, line {lost[table.LINE][0]}: x or y is missing")
     if stated and not time and stated != len(rows):
-        raise InputError(
-            f"{path}: its header promises {stated:,} vectors and it has {len(rows):,}; is it cut short?"
-        )
+        raise InputError(f"{path}: its header promises {stated:,} vectors and it has {len(rows):,}; is it cut short?")
 
     good = [
         pl.col(u).is_finite(),
@@ -60,23 +56,14 @@ def read(path: Path) -> Frames:
     (x_scale, length_unit), (y_scale, y_unit) = (units.length(header.unit(name)) for name in (x, y))
     (u_scale, speed_unit), (v_scale, v_unit) = (units.speed(header.unit(name)) for name in (u, v))
     if (length_unit, speed_unit) != (y_unit, v_unit):
-        raise InputError(
-            f"{path}: x and u are in {length_unit} and {speed_unit}, but y and v in {y_unit} and {v_unit}"
-        )
+        raise InputError(f"{path}: x and u are in {length_unit} and {speed_unit}, but y and v in {y_unit} and {v_unit}")
     vectors = rows.select(
-        pl.when(*good).then(pl.col(name) * scale).cast(pl.Float32)
-        for name, scale in ((u, u_scale), (v, v_scale))
+        pl.when(*good).then(pl.col(name) * scale).cast(pl.Float32) for name, scale in ((u, u_scale), (v, v_scale))
     ).to_numpy(order="c")
 
     (xs, column), (ys, row) = _axis(rows[x].to_numpy()), _axis(rows[y].to_numpy())
     counted = time in names.FRAME or (time and header.unit(time).lower().startswith("frame"))
-    clock = (
-        np.zeros(len(rows))
-        if not time
-        else rows[time].to_numpy()
-        if counted
-        else times.seconds(header, rows, time)
-    )
+    clock = np.zeros(len(rows)) if not time else rows[time].to_numpy() if counted else times.seconds(header, rows, time)
     moments = np.sort(pl.Series(clock).unique().to_numpy())
     size = len(xs) * len(ys)
     if min(len(xs), len(ys)) < 2 or size * len(moments) > SPARSEST * len(rows):
@@ -87,9 +74,7 @@ def read(path: Path) -> Frames:
     listed = np.bincount(index, minlength=len(moments) * size).reshape(-1, size)
     if listed.max() > 1:
         first_line, second_line = rows[table.LINE].to_numpy()[index == listed.argmax()][:2]
-        raise InputError(
-            f"{path}, line {second_line}: this point is on line {first_line} too, at the same time"
-        )
+        raise InputError(f"{path}, line {second_line}: this point is on line {first_line} too, at the same time")
     points, each = int(listed.any(0).sum()), listed.sum(1)
     if each.min() < points:
         raise InputError(

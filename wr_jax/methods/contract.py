@@ -13,7 +13,7 @@ from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from wr_jax.errors import InputError
 from wr_jax.fields import Run
-from wr_jax.history import Memory, Window, windows
+from wr_jax.history import Batch, Memory, Window, windows
 from wr_jax.methods.grouping import by_group
 from wr_jax.sensors import Layout, Readings
 from wr_jax.settings import Settings
@@ -53,10 +53,9 @@ class Method(Settings):
     """
 
     block: ClassVar[int] = 2**20  # grid points times frames handed to `estimate` at once
+    holds_out: ClassVar[bool] = False  # `fit` learns nothing from the validation block of each run
 
-    def fit(
-        self, key: PRNGKeyArray, runs: Sequence[Run], layouts: Layout, monitor: Monitor | None = None
-    ) -> State:
+    def fit(self, key: PRNGKeyArray, runs: Sequence[Run], layouts: Layout, monitor: Monitor | None = None) -> State:
         """Learn from training runs. `layouts` is a batch of those that the method is likely to meet."""
         raise NotImplementedError
 
@@ -83,6 +82,19 @@ class Method(Settings):
     @property
     def draws_samples(self) -> bool:
         return type(self).draw is not Method.draw
+
+    def evaluate(self, state: State, layout: Layout, batch: Batch, key: PRNGKeyArray | None = None) -> Any:
+        """`estimate`, or with a key `draw`, for windows that differ in the sensors present."""
+
+        def prepare(shared: Any, group: Any) -> Any:
+            _, state, layout = shared
+            return self.prepare(state, layout._replace(active=group[0]), group[1])
+
+        def apply(shared: Any, plan: Any, window: Window) -> Any:
+            key, state, _ = shared
+            return self.estimate(state, plan, window) if key is None else self.draw(key, state, plan, window)
+
+        return by_group(prepare, apply, self.block, (key, state, layout), (batch.present, batch.stride), batch.window)
 
     def reconstruct(
         self, state: State, layout: Layout, readings: Readings, at: Int[ArrayLike, "frame"] | None = None
@@ -118,17 +130,5 @@ def _checked(layout: Layout, readings: Readings) -> Readings:
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _apply(
-    method: Method, key: PRNGKeyArray | None, state: State, layout: Layout, readings: Readings, at: Any
-) -> Any:
-    window, present, stride = windows(readings, layout.active, method.memory(state), at)
-
-    def prepare(shared: Any, group: Any) -> Any:
-        _, state, layout = shared
-        return method.prepare(state, layout._replace(active=group[0]), group[1])
-
-    def apply(shared: Any, plan: Any, window: Window) -> Any:
-        key, state, _ = shared
-        return method.estimate(state, plan, window) if key is None else method.draw(key, state, plan, window)
-
-    return by_group(prepare, apply, method.block, (key, state, layout), (present, stride), window)
+def _apply(method: Method, key: PRNGKeyArray | None, state: State, layout: Layout, readings: Readings, at: Any) -> Any:
+    return method.evaluate(state, layout, windows(readings, layout.active, method.memory(state), at), key)

@@ -56,34 +56,22 @@ class CWGAN(NetworkMethod):
             "critic_moments": optimiser("adam").init(critic["params"]),
         }
 
-    def _judge(
-        self, critic: Any, key: PRNGKeyArray, inputs: Array, field: Array
-    ) -> tuple[Float[Array, "batch"], Any]:
+    def _judge(self, critic: Any, key: PRNGKeyArray, inputs: Array, field: Array) -> tuple[Float[Array, "batch"], Any]:
         network = Critic(self.critic_widths)
         return network.apply(critic, inputs, field, True, rngs={"dropout": key}, mutable="batch_stats")
 
-    def critic_loss(
-        self, critic: Any, key: PRNGKeyArray, batch: Batch, fake: Array
-    ) -> tuple[Float[Array, ""], Any]:
+    def critic_loss(self, critic: Any, key: PRNGKeyArray, batch: Batch, fake: Array) -> tuple[Float[Array, ""], Any]:
         """Wasserstein loss plus the gradient penalty, and the critic's new running statistics."""
         mix_key, pair_key, between_key = jax.random.split(key, 3)
         judge = jax.vmap(self._judge, (None, 0, None, 0))
-        scores, moved = judge(
-            critic, jax.random.split(pair_key), batch.inputs, jnp.stack([fake, batch.target])
-        )
+        scores, moved = judge(critic, jax.random.split(pair_key), batch.inputs, jnp.stack([fake, batch.target]))
         share = jax.random.uniform(mix_key, (len(fake), 1, 1, 1), jnp.float32)
         between = share * batch.target + (1 - share) * fake
-        slope = jax.grad(lambda field: self._judge(critic, between_key, batch.inputs, field)[0].sum())(
-            between
-        )
+        slope = jax.grad(lambda field: self._judge(critic, between_key, batch.inputs, field)[0].sum())(between)
         penalty = ((jnp.sqrt((slope**2).sum((1, 2, 3)) + 1e-12) - 1) ** 2).mean()
-        return scores[0].mean() - scores[1].mean() + self.penalty * penalty, jax.tree.map(
-            lambda x: x.mean(0), moved
-        )
+        return scores[0].mean() - scores[1].mean() + self.penalty * penalty, jax.tree.map(lambda x: x.mean(0), moved)
 
-    def update(
-        self, learner: Any, batch: Batch, key: PRNGKeyArray, rate: Array
-    ) -> tuple[Any, Float[Array, ""]]:
+    def update(self, learner: Any, batch: Batch, key: PRNGKeyArray, rate: Array) -> tuple[Any, Float[Array, ""]]:
         latent_key, critic_key, judge_key = jax.random.split(key, 3)
         latent = _latent(latent_key, len(batch.inputs))
         # The generator does not change while the critic learns, so one forward pass serves all six updates.
@@ -103,15 +91,11 @@ class CWGAN(NetworkMethod):
             return (moved | {"params": params}, moments), None
 
         start = learner["critic"], learner["critic_moments"]
-        (critic, critic_moments), _ = jax.lax.scan(
-            teach_critic, start, jax.random.split(critic_key, self.critic_steps)
-        )
+        (critic, critic_moments), _ = jax.lax.scan(teach_critic, start, jax.random.split(critic_key, self.critic_steps))
 
         def objective(fake: Array) -> tuple[Array, Array]:
             error = batch.mean(jnp.abs(fake - batch.target))
-            return self.l1_weight * error - self._judge(critic, judge_key, batch.inputs, fake)[
-                0
-            ].mean(), error
+            return self.l1_weight * error - self._judge(critic, judge_key, batch.inputs, fake)[0].mean(), error
 
         (loss, error), slope = jax.value_and_grad(objective, has_aux=True)(fake)
         rule = optimiser(self.optimiser, rate, MOMENTUM)
@@ -125,9 +109,7 @@ class CWGAN(NetworkMethod):
         error = batch.mean(jnp.abs(fake - batch.target))
         if self.watch == "l1":
             return error
-        score: Any = Critic(self.critic_widths).apply(
-            learner["critic"], batch.inputs, _as_measured(batch, fake)
-        )
+        score: Any = Critic(self.critic_widths).apply(learner["critic"], batch.inputs, _as_measured(batch, fake))
         return self.l1_weight * error - score.mean()
 
     def draw(self, key: PRNGKeyArray, state: State, plan: Plan, window: Window) -> Float[Array, "time y x 2"]:

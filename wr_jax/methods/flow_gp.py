@@ -64,9 +64,7 @@ class FlowGP(Method):
 
     block: ClassVar[int] = 256 * 256
 
-    def fit(
-        self, key: PRNGKeyArray, runs: Sequence[Run], layouts: Layout, monitor: Monitor | None = None
-    ) -> State:
+    def fit(self, key: PRNGKeyArray, runs: Sequence[Run], layouts: Layout, monitor: Monitor | None = None) -> State:
         lags = (self.lags or None) if self.history else ()
         return {
             "prior": flow.learn(runs, layouts, self.rank, lags, self.regimes),
@@ -80,18 +78,14 @@ class FlowGP(Method):
         learnt, memory = state["prior"], self.memory(state)
         shape, ticks = learnt["basis"].shape[1:3], learnt["regimes"]["table"].shape[1]
         lags = jnp.zeros(1, jnp.int32) if memory is None else history.lags(memory, stride)
-        where = covariance.geometry(
-            layout, sensors.cells(shape), max(shape), learnt["shape"]["taper"], lags, ticks
-        )
+        where = covariance.geometry(layout, sensors.cells(shape), max(shape), learnt["shape"]["taper"], lags, ticks)
         between_points = (1 - (sensors.corners(layout.position, shape)[1] ** 2).sum(1)).repeat(2)
 
         def component(index: Array) -> Any:
             view = prior.view(learnt, index)
             sensed = covariance.at_sensors(view.basis, layout)
             part = covariance.learnt(view.table, sensed, view.basis.reshape(len(sensed), -1), lags)
-            expected, leftover, slack = covariance.at_sensors(
-                jnp.stack([view.mean, view.leftover, view.slack]), layout
-            )
+            expected, leftover, slack = covariance.at_sensors(jnp.stack([view.mean, view.leftover, view.slack]), layout)
             white, noise = (
                 jnp.concatenate([leftover, view.leftover.ravel()]),
                 jnp.full_like(slack, layout.noise**2),
@@ -113,9 +107,7 @@ class FlowGP(Method):
     def _stationary(self, state: State, layout: Layout) -> tuple[Array, Array]:
         """A flow about which only its speed and its roughness are known."""
         moments, used = state["kriging"], layout.active.astype(jnp.float32)
-        spread = (
-            moments["variance"] + (moments["mean"] - moments["mean"].mean((0, 1), keepdims=True)) ** 2
-        ).mean()
+        spread = (moments["variance"] + (moments["mean"] - moments["mean"].mean((0, 1), keepdims=True)) ** 2).mean()
         smooth = kernels.matern(layout.position, layout.position, max(moments["mean"].shape[:2]) * 0.4)
         among = (spread * smooth + state["prior"]["speed"] ** 2 / 2) * jnp.outer(used, used)
         among += jnp.diag(
@@ -123,7 +115,7 @@ class FlowGP(Method):
         )
         return covariance.whitening(jnp.kron(among, jnp.eye(2, dtype=jnp.float32)), 1)
 
-    def _evidence(self, plan: Plan, window: Window) -> Evidence:
+    def evidence(self, plan: Plan, window: Window) -> Evidence:
         frames, lags = window.values.shape[:2]
         values, count = (
             window.values.reshape(frames, lags, -1),
@@ -133,9 +125,7 @@ class FlowGP(Method):
         there = (jnp.arange(lags)[None] < window.depth[:, None]).repeat(values.shape[2], 1)
         innovations = jnp.where(there[None], einsum("ptb,pab->pta", centred, plan.parts.whiten), 0)
         squares = (innovations**2).reshape(len(plan.mean), frames, lags, -1).sum(3)
-        odds = jnp.tile(jnp.float32([0, MISPLACED]), len(plan.mean) // 2)[:, None] - jnp.log(
-            len(plan.mean) / 2
-        )
+        odds = jnp.tile(jnp.float32([0, MISPLACED]), len(plan.mean) // 2)[:, None] - jnp.log(len(plan.mean) / 2)
         seen = count * window.depth[None].astype(jnp.float32)
         evidence = covariance.log_evidence(squares.sum(2), seen, plan.parts.log_scale[:, window.depth - 1])
         # Lags are far from independent in their errors of model, so their evidence is discounted.
@@ -156,20 +146,14 @@ class FlowGP(Method):
 
     def estimate(self, state: State, plan: Plan, window: Window) -> Estimate:
         evidence, plain = (
-            self._evidence(plan, window),
+            self.evidence(plan, window),
             kriging.Kriging().estimate(state["kriging"], plan.kriging, window),
         )
         reference = plain.mean.reshape(len(plain.mean), -1)  # moments about it do not cancel in float32
 
         def moments(part: Array) -> tuple[Array, Array]:
-            offset = (
-                plan.mean[part][None] + matmul(evidence.innovations[part], plan.parts.gain[part]) - reference
-            )
-            variance = (
-                plan.parts.variance[part][window.depth - 1]
-                * evidence.gustiness[part][:, None]
-                * plan.width**2
-            )
+            offset = plan.mean[part][None] + matmul(evidence.innovations[part], plan.parts.gain[part]) - reference
+            variance = plan.parts.variance[part][window.depth - 1] * evidence.gustiness[part][:, None] * plan.width**2
             weight = (evidence.weight[part] * (1 - evidence.fallback))[:, None]
             return weight * offset, weight * (variance + offset**2)
 
@@ -187,21 +171,17 @@ class FlowGP(Method):
         That flow is a sum of waves with random amplitudes, so a sample is a function of time and needs no state.
         """
         learnt, estimate = state["prior"], self.estimate(state, plan, window)
-        weight = self._evidence(plan, window).weight.reshape(-1, 2, len(window.times)).sum(1)
+        weight = self.evidence(plan, window).weight.reshape(-1, 2, len(window.times)).sum(1)
         turns = jnp.arange(prior.SPECTRUM_TICKS // 2, dtype=jnp.float32)[None] / prior.SPECTRUM_TICKS
 
         def waves(ticks: Float[Array, "time"]) -> Array:
-            return jnp.exp(
-                2j * jnp.pi * (turns * (ticks % prior.SPECTRUM_TICKS)[:, None]).astype(jnp.complex64)
-            )
+            return jnp.exp(2j * jnp.pi * (turns * (ticks % prior.SPECTRUM_TICKS)[:, None]).astype(jnp.complex64))
 
         def unit_error(component: Array) -> Float[Array, "time entry"]:
             basis, part = prior.view(learnt, component).basis, take(plan.parts, 2 * component)
             spectrum = learnt["regimes"]["spectrum"][learnt["regime"][component]]
             sensed = jax.lax.complex(*matmul(spectrum, covariance.at_sensors(basis, plan.layout)[None]))
-            lagged = (waves(-plan.lags.astype(jnp.float32)).T[..., None] * sensed[:, None]).reshape(
-                len(sensed), -1
-            )
+            lagged = (waves(-plan.lags.astype(jnp.float32)).T[..., None] * sensed[:, None]).reshape(len(sensed), -1)
             guess = matmul(matmul(jnp.concatenate([lagged.real, lagged.imag]), part.whiten.T), part.gain)
             error = matmul(spectrum.reshape(len(guess), -1), basis.reshape(len(basis), -1)) - guess
             amplitude = jax.lax.complex(
@@ -214,7 +194,5 @@ class FlowGP(Method):
             )
             return jnp.sqrt(weight[component])[:, None] * unit
 
-        unit = _weighted_sum(
-            unit_error, weight, jnp.zeros((len(window.times), plan.mean.shape[1]), jnp.float32)
-        )
+        unit = _weighted_sum(unit_error, weight, jnp.zeros((len(window.times), plan.mean.shape[1]), jnp.float32))
         return estimate.mean + estimate.std * unit.reshape(estimate.mean.shape)

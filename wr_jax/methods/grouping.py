@@ -37,6 +37,7 @@ def by_group(
 ) -> Any:
     """`apply(shared, prepare(shared, group), frames)`, where each frame has its own group."""
     count = len(jax.tree.leaves(groups)[0])
+    prepare, apply = jax.jit(prepare), jax.jit(apply)  # traced once, though several branches call them
 
     def alone(shared: Any, group: Any, frame: Any) -> Any:
         return take(apply(shared, prepare(shared, group), take(frame, None)), 0)

@@ -79,15 +79,11 @@ class Kriging(Method):
         truth = jnp.asarray(fields.frames(runs, min(FIT_FRAMES, FIT_VALUES // runs[0].grid.size)))
         moments = fields.statistics(runs)
         ranges = np.float32([self.range]) if self.range else RANGES
-        error, variance = map(
-            np.array, zip(*(_trial(reach, truth, layouts) for reach in ranges), strict=True)
-        )
+        error, variance = map(np.array, zip(*(_trial(reach, truth, layouts) for reach in ranges), strict=True))
         best = error.sum(2).argmin(0), np.arange(error.shape[1])
         sill = (error[best] + 1e-6 * moments.speed**2 + 1e-12) / (variance[best][:, None] + 1e-6)
         state = {"range": ranges[best[0]], "sill": sill, "mean": moments.mean, "variance": moments.variance}
-        return {name: jnp.asarray(x, jnp.float32) for name, x in state.items()} | {
-            "layouts": layouts._asdict()
-        }
+        return {name: jnp.asarray(x, jnp.float32) for name, x in state.items()} | {"layouts": layouts._asdict()}
 
     def parameters(self, state: State) -> int:
         return state["range"].size + state["sill"].size
@@ -105,7 +101,5 @@ class Kriging(Method):
     def estimate(self, state: State, plan: Plan, window: Window) -> Estimate:
         values = window.values[:, 0].reshape(len(window.times), -1)
         values = jnp.concatenate([values, jnp.ones_like(values[:, :1])], 1)
-        mean = matmul(values, jnp.concatenate([plan.weights, plan.offset.reshape(1, -1)])).reshape(
-            -1, *plan.std.shape
-        )
+        mean = matmul(values, jnp.concatenate([plan.weights, plan.offset.reshape(1, -1)])).reshape(-1, *plan.std.shape)
         return Estimate(mean, jnp.broadcast_to(plan.std, mean.shape))

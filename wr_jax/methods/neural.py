@@ -63,14 +63,13 @@ class NetworkMethod(Method, Recipe):
     per_layout: bool = False  # one network for each layout given to `fit`, as in the paper
 
     block: ClassVar[int] = 32 * 256
+    holds_out: ClassVar[bool] = True
 
     def init(self, key: PRNGKeyArray, inputs: Float[Array, "1 y x 3"]) -> dict[str, Any]:
         """A fresh learner: the network's variables under `weights`, and whatever else training needs."""
         raise NotImplementedError
 
-    def update(
-        self, learner: Any, batch: Batch, key: PRNGKeyArray, rate: Array
-    ) -> tuple[Any, Float[Array, ""]]:
+    def update(self, learner: Any, batch: Batch, key: PRNGKeyArray, rate: Array) -> tuple[Any, Float[Array, ""]]:
         """One training step, and its loss."""
         raise NotImplementedError
 
@@ -82,9 +81,7 @@ class NetworkMethod(Method, Recipe):
         """The offset and scale that turn the network's output into a field."""
         return centre, spread
 
-    def examples(
-        self, key: PRNGKeyArray, scaling: State, truth: Float[Array, "batch y x 2"], layouts: Layout
-    ) -> Batch:
+    def examples(self, key: PRNGKeyArray, scaling: State, truth: Float[Array, "batch y x 2"], layouts: Layout) -> Batch:
         def one(key: PRNGKeyArray, frame: Float[Array, "y x 2"]) -> tuple[Array, Array]:
             layout = take(layouts, 0) if self.per_layout else random_layout(key, layouts, frame.shape[:2])
             values = sensors.read(frame[None], layout)
@@ -99,9 +96,7 @@ class NetworkMethod(Method, Recipe):
         return Batch(inputs, target, jnp.where(known, count[:, None, None, None] ** 2, 0))
 
     def task(self, shape: tuple[int, int]) -> Task:
-        def step(
-            learner: Any, data: Any, layouts: Layout, rows: Array, key: PRNGKeyArray, rate: Array
-        ) -> Any:
+        def step(learner: Any, data: Any, layouts: Layout, rows: Array, key: PRNGKeyArray, rate: Array) -> Any:
             batch_key, key = jax.random.split(key)
             batch = self.examples(batch_key, data["scaling"], data["training"][rows], layouts)
             return self.update(learner, batch, key, rate)
@@ -157,7 +152,5 @@ class NetworkMethod(Method, Recipe):
         self, network: Any, state: State, plan: Plan, window: Window, *extra: Any
     ) -> Float[Array, "time y x 2"]:
         scaling = state["scaling"]
-        output = network.apply(
-            plan.weights, _inputs(scaling, plan.voronoi, plan.active, window.values[:, 0]), *extra
-        )
+        output = network.apply(plan.weights, _inputs(scaling, plan.voronoi, plan.active, window.values[:, 0]), *extra)
         return output * scaling["scale"] + scaling["offset"][None, None, None]

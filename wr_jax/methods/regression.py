@@ -37,21 +37,15 @@ class Regression(NetworkMethod):
         weights = self.network.init(key, inputs)
         return {"weights": weights, "moments": optimiser(self.optimiser).init(weights["params"])}
 
-    def update(
-        self, learner: Any, batch: Batch, key: PRNGKeyArray, rate: Array
-    ) -> tuple[Any, Float[Array, ""]]:
+    def update(self, learner: Any, batch: Batch, key: PRNGKeyArray, rate: Array) -> tuple[Any, Float[Array, ""]]:
         weights = learner["weights"]
 
         def objective(params: Any) -> tuple[Array, Any]:
-            output, moved = self.network.apply(
-                weights | {"params": params}, batch.inputs, True, mutable="batch_stats"
-            )
+            output, moved = self.network.apply(weights | {"params": params}, batch.inputs, True, mutable="batch_stats")
             return batch.mean((output - batch.target) ** 2), moved
 
         (loss, moved), gradient = jax.value_and_grad(objective, has_aux=True)(weights["params"])
-        params, moments = descend(
-            optimiser(self.optimiser, rate), weights["params"], gradient, learner["moments"]
-        )
+        params, moments = descend(optimiser(self.optimiser, rate), weights["params"], gradient, learner["moments"])
         return {"weights": moved | {"params": params}, "moments": moments}, loss
 
     def loss(self, learner: Any, batch: Batch) -> Float[Array, ""]:

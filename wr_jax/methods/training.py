@@ -38,11 +38,7 @@ class Recipe(Settings):
 def _matrix_axes(weight: Array) -> Any:
     """Muon takes a kernel as a matrix from inputs to outputs, and leaves biases and the output layer to Adam."""
     inputs = tuple(range(weight.ndim - 1))
-    return (
-        optax.contrib.MuonDimensionNumbers(inputs, weight.ndim - 1)
-        if inputs and weight.shape[-1] > 2
-        else None
-    )
+    return optax.contrib.MuonDimensionNumbers(inputs, weight.ndim - 1) if inputs and weight.shape[-1] > 2 else None
 
 
 def optimiser(name: str, rate: Any = 0.0, momentum: float = 0.9) -> optax.GradientTransformation:
@@ -129,9 +125,7 @@ def programs(task: Task, count: int) -> tuple[Any, Any, Any]:
     )
 
 
-def train(
-    key: PRNGKeyArray, task: Task, recipe: Recipe, data: Any, size: int, own: Any, monitor: Monitor
-) -> Any:
+def train(key: PRNGKeyArray, task: Task, recipe: Recipe, data: Any, size: int, own: Any, monitor: Monitor) -> Any:
     """Train one network for each item of `own` on `size` examples, and return their best weights, stacked.
 
     An accelerator trains them together and a CPU one after another, with the same draws either way.
@@ -160,14 +154,10 @@ def train(
             learner = saved.get("learner") and structure.unflatten(saved["learner"])
 
         def going() -> np.ndarray:
-            return np.array(
-                [losses.shape[2] * period < budget and not stopped_at(recipe, v) for _, v in losses]
-            )
+            return np.array([losses.shape[2] * period < budget and not stopped_at(recipe, v) for _, v in losses])
 
         while (live := going()).any():
-            steps = np.arange(
-                losses.shape[2] * period, min((losses.shape[2] + 1) * period, budget), dtype=np.int32
-            )
+            steps = np.arange(losses.shape[2] * period, min((losses.shape[2] + 1) * period, budget), dtype=np.int32)
             rate = np.float32([rates(recipe, validation, steps, budget) for _, validation in losses])
             rows, seen = rows_of(steps), []
             for part in np.split(np.arange(len(steps)), len(steps) if on_cpu() else 1):
@@ -192,6 +182,4 @@ def train(
             monitor.curves.append(Curve(at, training[:stop].tolist(), validation[:stop].tolist(), bool(stop)))
         return best
 
-    return jax.tree.map(
-        lambda *parts: jnp.asarray(np.concatenate(parts)), *map(run, range(0, networks, count))
-    )
+    return jax.tree.map(lambda *parts: jnp.asarray(np.concatenate(parts)), *map(run, range(0, networks, count)))

@@ -32,21 +32,13 @@ class Halve(nn.Module):
         if rows == columns == 2:  # 12 of the 16 taps would meet only padding and never learn: leave them out
             return self._project(x.reshape(batch, 1, 1, -1), channels)
         x = jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)))
-        x = jnp.concatenate(
-            [x[:, i : i + rows].reshape(batch, rows // 2, 2, -1, channels) for i in (0, 2)], 2
-        )
-        x = jnp.concatenate(
-            [x[:, :, :, i : i + columns].reshape(*x.shape[:3], -1, 2 * channels) for i in (0, 2)], 4
-        )
+        x = jnp.concatenate([x[:, i : i + rows].reshape(batch, rows // 2, 2, -1, channels) for i in (0, 2)], 2)
+        x = jnp.concatenate([x[:, :, :, i : i + columns].reshape(*x.shape[:3], -1, 2 * channels) for i in (0, 2)], 4)
         return self._project(x.swapaxes(2, 3).reshape(batch, rows // 2, columns // 2, -1), channels)
 
-    def _project(
-        self, patches: Float[Array, "batch y x tap"], channels: int
-    ) -> Float[Array, "batch y x width"]:
+    def _project(self, patches: Float[Array, "batch y x tap"], channels: int) -> Float[Array, "batch y x width"]:
         glorot = (patches.shape[-1] + self.width) / (16 * (channels + self.width))  # as for a 4 x 4 kernel
-        return nn.Dense(
-            self.width, kernel_init=nn.initializers.variance_scaling(glorot, "fan_avg", "uniform")
-        )(patches)
+        return nn.Dense(self.width, kernel_init=nn.initializers.variance_scaling(glorot, "fan_avg", "uniform"))(patches)
 
 
 class Critic(nn.Module):

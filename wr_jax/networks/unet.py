@@ -11,9 +11,7 @@ class UNet(nn.Module):
     widths: tuple[int, ...] = (32, 64, 128)
 
     @nn.compact
-    def __call__(
-        self, x: Float[Array, "batch y x channel"], train: bool = False
-    ) -> Float[Array, "batch y x 2"]:
+    def __call__(self, x: Float[Array, "batch y x channel"], train: bool = False) -> Float[Array, "batch y x 2"]:
         def level(x: Array, width: int) -> Array:
             for _ in range(2):
                 x = nn.relu(Conv(width, (3, 3))(x))

@@ -34,17 +34,11 @@ class ViTAE(nn.Module):
     depth: int = 8
 
     @nn.compact
-    def __call__(
-        self, x: Float[Array, "batch y x channel"], train: bool = False
-    ) -> Float[Array, "batch y x 2"]:
+    def __call__(self, x: Float[Array, "batch y x channel"], train: bool = False) -> Float[Array, "batch y x 2"]:
         batch, height, width, _ = x.shape
         x = pad_to_multiple(x, PATCH)
         rows, columns = x.shape[1] // PATCH, x.shape[2] // PATCH
-        x = (
-            x.reshape(batch, rows, PATCH, columns, PATCH, -1)
-            .swapaxes(2, 3)
-            .reshape(batch, rows * columns, -1)
-        )
+        x = x.reshape(batch, rows, PATCH, columns, PATCH, -1).swapaxes(2, 3).reshape(batch, rows * columns, -1)
         x = Dense(WIDTH)(x) + positions(rows, columns)[None]
         for _ in range(self.depth):
             x = Block()(x)

@@ -39,15 +39,11 @@ def _joint(
         covariance.at_sensors(view.basis, sites),
         view.basis[:, rows, columns].reshape(len(view.basis), -1),
     )
-    where = covariance.geometry(
-        sites, cells, max(view.mean.shape[:2]), view.shape.taper, lags, len(view.table)
-    )
+    where = covariance.geometry(sites, cells, max(view.mean.shape[:2]), view.shape.taper, lags, len(view.table))
     leftover, slack = covariance.at_sensors(jnp.stack([view.leftover, view.slack]), sites)
     white = jnp.concatenate([leftover, view.leftover[rows, columns].ravel()])
     part = covariance.learnt(view.table, sensed, target, lags)
-    return covariance.joint(
-        part, where, view.shape, white, jnp.full_like(slack, sites.noise**2), drift * slack
-    )
+    return covariance.joint(part, where, view.shape, white, jnp.full_like(slack, sites.noise**2), drift * slack)
 
 
 @dataclasses.dataclass
@@ -73,9 +69,7 @@ class _Posterior:
         directions, _, width = self.own.shape[:3]
         order = [*others, site]
         rows = self.among[:, order].reshape(directions, len(order) * width, -1)
-        block = (
-            rows.reshape(*rows.shape[:2], -1, width)[:, :, order].reshape(*rows.shape[:2], -1).astype(float)
-        )
+        block = rows.reshape(*rows.shape[:2], -1, width)[:, :, order].reshape(*rows.shape[:2], -1).astype(float)
         last = np.linalg.solve(block, np.eye(block.shape[1])[None, :, -width:]).swapaxes(1, 2)
         whiten = np.linalg.solve(np.linalg.cholesky(last[..., -width:]), last).astype(np.float32)
         at_sites = (whiten @ rows).swapaxes(1, 2)
@@ -104,23 +98,16 @@ class _Search:
         targets = cells[prior.spread_out(rules.wanted(grid, usable), prior.TARGET_POINTS)]
         level = jnp.float32(max(noise, NOISE_FLOOR * float(learnt["speed"])))
         sites = Layout(jnp.asarray(self.position, jnp.float32), jnp.ones(len(self.position), bool), level)
-        lags = np.concatenate(
-            [learnt["ticks"][:1], learnt["ticks"][2:4]]
-        )  # enough history to favour upwind sites
+        lags = np.concatenate([learnt["ticks"][:1], learnt["ticks"][2:4]])  # enough history to favour upwind sites
         trained = (learnt["transform"] == 0) & (learnt["regimes"]["doubt"][learnt["regime"]] == 0)
-        joints = [
-            _joint(learnt, c, sites, targets, lags, rules.drift(grid))
-            for c in np.flatnonzero(trained | compass)
-        ]
+        joints = [_joint(learnt, c, sites, targets, lags, rules.drift(grid)) for c in np.flatnonzero(trained | compass)]
         count, width = len(self.position), 2 * len(lags)
         by_site = np.arange(count * width).reshape(len(lags), count, 2).swapaxes(0, 1).reshape(count, width)
-        among = np.stack(
-            [np.asarray(joint.among)[np.ix_(by_site.ravel(), by_site.ravel())] for joint in joints]
-        )
+        among = np.stack([np.asarray(joint.among)[np.ix_(by_site.ravel(), by_site.ravel())] for joint in joints])
         self.prior_cross = np.stack([np.asarray(joint.cross)[by_site] for joint in joints])
-        own = np.stack(
-            [np.asarray(joint.among)[by_site[..., None], by_site[:, None]] for joint in joints]
-        ).astype(float)
+        own = np.stack([np.asarray(joint.among)[by_site[..., None], by_site[:, None]] for joint in joints]).astype(
+            float
+        )
         variance = sum(float(joint.variance.sum()) for joint in joints)
         self.state = _Posterior(
             among.reshape(len(joints), count, width, -1), self.prior_cross.copy(), own, variance, []
@@ -128,9 +115,7 @@ class _Search:
         self.move_to(range(self.installed))
 
     def move_to(self, sites: Sequence[int]) -> None:
-        for site in [s for s in self.state.chosen if s not in sites] + [
-            s for s in sites if s not in self.state.chosen
-        ]:
+        for site in [s for s in self.state.chosen if s not in sites] + [s for s in sites if s not in self.state.chosen]:
             self.state.toggle(site, self.prior_cross)
 
     def error(self) -> float:
@@ -151,9 +136,7 @@ class _Search:
             for site in order:
                 packed += [] if self.clash[site, packed].any() else [int(site)]
         if len(best := max(packings, key=len)) < count:
-            raise InputError(
-                f"found room for only {len(best)} of {count} sensors under these constraints; relax one"
-            )
+            raise InputError(f"found room for only {len(best)} of {count} sensors under these constraints; relax one")
         self.move_to(best[:count])
 
     def exchange(self) -> None:
@@ -170,7 +153,7 @@ def greedy(
     learnt: prior.Prior,
     grid: Grid,
     counts: Sequence[int],
-    constraints: Constraints = Constraints(),  # noqa: B008 (frozen)
+    constraints: Constraints = Constraints(),
     *,
     usable: Bool[np.ndarray, "y x"] | None = None,
     noise: float = 0.0,
@@ -203,7 +186,4 @@ def greedy(
     # The prior is optimistic about data that it has not seen, by a factor that validation measured.
     tried = np.asarray(learnt["layouts"]["active"]).sum(1)
     optimism = np.interp(list(errors), np.sort(tried), np.asarray(learnt["optimism"])[np.argsort(tried)])
-    return [
-        Placement(layouts[count], np.array(list(errors)), optimism * list(errors.values()))
-        for count in counts
-    ]
+    return [Placement(layouts[count], np.array(list(errors)), optimism * list(errors.values())) for count in counts]

@@ -45,9 +45,7 @@ def pivots(matrix: Float[Array, "row column"], count: int) -> Int[Array, "count"
 def pod_qr(runs: Sequence[fields.Run], count: int, modes: int = 40) -> Layout:
     """The first `count` distinct points among the pivots, which rank (point, component) entries."""
     grid = runs[0].grid
-    snapshots = fields.frames(
-        runs, min(MAX_SIDE, MAX_VALUES // grid.size) if 2 * grid.size > MAX_SIDE else None
-    )
+    snapshots = fields.frames(runs, min(MAX_SIDE, MAX_VALUES // grid.size) if 2 * grid.size > MAX_SIDE else None)
     snapshots = snapshots.reshape(len(snapshots), -1, 2)
     moments = fields.statistics(runs)
     sites = np.flatnonzero(moments.sites)

@@ -40,9 +40,7 @@ class Study(Settings):
     sensor_counts: tuple[Annotated[int, Field(ge=1, le=MAX_SENSORS)], ...] = Field(
         (5, 10, 15, 20, 25, 30), min_length=1
     )
-    perturbations: tuple[Literal["none", "known", "unknown"], ...] = Field(
-        ("none", "known", "unknown"), min_length=1
-    )
+    perturbations: tuple[Literal["none", "known", "unknown"], ...] = Field(("none", "known", "unknown"), min_length=1)
     noise: tuple[NonNegativeFloat, ...] = Field((0.0, 0.02), min_length=1)  # shares of the reference wind
     draws: int = Field(3, ge=1, le=100)
     test_frames: NonNegativeInt = 240  # score every n-th test frame, about this many; 0 scores them all
@@ -83,8 +81,7 @@ def load(path: Path | None, overrides: Sequence[tuple[str, str]] = ()) -> Config
                 hint = f"; {suggestion(part, section)}" if isinstance(section, dict) else ""
                 raise InputError(f"config.{key}: unknown setting{hint}")
             parent, section = section, section[part]
-        items = tuple(item.strip(" '\"") for item in text.strip("()[] ").split(",") if item.strip())
-        parent[last] = items if isinstance(section, tuple | list) else text
+        parent[last] = text
     return ConfigDict(values)
 
 
@@ -103,23 +100,17 @@ def _build(name: str, kind: type[Method], values: Any) -> Method:
         raise InputError(f"{name}.{error}") from None
 
 
-def resolve(
-    config: ConfigDict, extra: Mapping[str, Method]
-) -> tuple[Study, dict[str, Method], dict[float, Method]]:
+def resolve(config: ConfigDict, extra: Mapping[str, Method]) -> tuple[Study, dict[str, Method], dict[float, Method]]:
     """Check every value. Returns the study, the methods to run, and the ablation's variants."""
     values = config.to_dict()
     try:
-        built = {name: _build(name, kind, values.pop(name, {})) for name, kind in METHODS.items()} | dict(
-            extra
-        )
+        built = {name: _build(name, kind, values.pop(name, {})) for name, kind in METHODS.items()} | dict(extra)
         study = Study(**values)
         _check_names("methods", study.methods, built)
         _check_names("placements", study.placements, PLACEMENTS)
         _check_names("ablation.method", [study.ablation.method], built)
         base, setting = built[study.ablation.method], study.ablation.setting
-        variants = {
-            v: _build("ablation", type(base), dict(base) | {setting: v}) for v in study.ablation.values
-        }
+        variants = {v: _build("ablation", type(base), dict(base) | {setting: v}) for v in study.ablation.values}
     except InputError as error:
         raise InputError(f"config.{error}") from None
     study = study.replace(methods=tuple(dict.fromkeys((*study.methods, *extra))))

@@ -72,9 +72,7 @@ def _cases(
 def design(study: Study, strategy: str, split: Split) -> Design:
     grid, lengths = split.training[0].grid, [len(run) for run in split.test]
     if (size := 2 * grid.size * sum(lengths)) > MAX_TEST_VALUES:
-        raise InputError(
-            f"the study tests on at most {MAX_TEST_VALUES:,} values, and {strategy} has {size:,}"
-        )
+        raise InputError(f"the study tests on at most {MAX_TEST_VALUES:,} values, and {strategy} has {size:,}")
     moments = fields.statistics(split.training)
     sensors.check_count(max(study.sensor_counts), int(moments.sites.sum()))
     layouts = sensors.stack(

@@ -40,9 +40,7 @@ def panels(
             f"C{methods.index(method)}",
         )
         line = DASHES[styles.index(style[0]) % len(DASHES)] if style else "-"
-        lines[", ".join(map(str, (method, *style)))] = axis.plot(
-            part[x], part[y], line, marker=".", color=colour
-        )[0]
+        lines[", ".join(map(str, (method, *style)))] = axis.plot(part[x], part[y], line, marker=".", color=colour)[0]
         if f"{y}_spread" in part.columns:
             axis.fill_between(
                 part[x],
@@ -74,9 +72,7 @@ def scores(table: pl.DataFrame, methods: Sequence[str]) -> Figure:
 
 def calibration(table: pl.DataFrame, methods: Sequence[str]) -> Figure:
     columns = [f"coverage{level}" for level in metrics.LEVELS]
-    long = table.group_by("method", "strategy", "placement", maintain_order=True).agg(
-        pl.col(columns).mean() * 100
-    )
+    long = table.group_by("method", "strategy", "placement", maintain_order=True).agg(pl.col(columns).mean() * 100)
     long = long.unpivot(columns, index=["method", "strategy", "placement"], value_name="covered %")
     long = long.with_columns(pl.col("variable").str.strip_prefix("coverage").cast(int).alias("interval %"))
     figure = panels(long, methods, "interval %", "covered %", "strategy", "placement")
@@ -92,9 +88,7 @@ def layouts(study: Study, design: Design) -> Figure:
         np.where(design.moments.seen[..., None], design.moments.mean, np.nan),
     )
     figure, axes = plots.subplots(len(study.placements), len(study.sensor_counts), plots.map_size(grid, 1.9))
-    for axis, (placement, count), position in zip(
-        axes.flat, design.sites, design.layouts.position, strict=True
-    ):
+    for axis, (placement, count), position in zip(axes.flat, design.sites, design.layouts.position, strict=True):
         image = plots.flow(axis, grid, mean)
         plots.mark(axis, grid, position[:count])
         axis.set_title(f"{placement}, {count}", fontsize=10)
@@ -130,9 +124,7 @@ def curves(outcomes: Sequence[Outcome]) -> Figure:
     for outcome in outcomes:
         axis = axes[strategies.index(outcome.design.strategy), names.index(outcome.name)]
         for curve in outcome.curves:
-            lines = axis.plot(
-                curve.steps, curve.training, "C7.-", curve.steps, curve.validation, "C0.-", lw=1
-            )
+            lines = axis.plot(curve.steps, curve.training, "C7.-", curve.steps, curve.validation, "C0.-", lw=1)
         done = sum(curve.converged for curve in outcome.curves)
         axis.set_title(
             f"{outcome.name}, {outcome.design.strategy}: {done} of {len(outcome.curves)} converged",
@@ -140,7 +132,5 @@ def curves(outcomes: Sequence[Outcome]) -> Figure:
         )
         axis.grid(alpha=0.3)
     figure.supxlabel("step", fontsize=10)
-    figure.legend(
-        lines, ["training loss", "validation loss"], loc="outside right upper", frameon=False, fontsize=9
-    )
+    figure.legend(lines, ["training loss", "validation loss"], loc="outside right upper", frameon=False, fontsize=9)
     return figure

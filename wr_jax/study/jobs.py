@@ -83,39 +83,29 @@ class Job:
 
             self.monitor.progress = functools.partial(show, "fit")
             show("fit", 0)
-            order = np.arange(len(self.design.cases.draw)).reshape(
-                len(self.design.sites), -1, self.design.draws
-            )
+            order = np.arange(len(self.design.cases.draw)).reshape(len(self.design.sites), -1, self.design.draws)
             if self.variant is not None:  # the first placement, unperturbed
                 order = order[: len(self.study.sensor_counts), :1]
             cases = take(self.design.cases, order.ravel())
-            tallies = score_cases(
-                self.method, self.state, self.design, cases, functools.partial(show, "score")
-            )
+            tallies = score_cases(self.method, self.state, self.design, cases, functools.partial(show, "score"))
         if not all(np.isfinite(part).all() for part in tallies.values()):
             raise InputError(f"{self.title}: its predictions are not finite, so there is no score to report")
         arrays = {"tallies": {name: part.reshape(*order.shape, -1, 2) for name, part in tallies.items()}}
         if self.variant is None:
             arrays["probes"] = probes.averaging(self.method, self.state, self.study, self.design)
-        storage.save(
-            self.folder / "scores", arrays, {"curves": [curve._asdict() for curve in self.monitor.curves]}
-        )
+        storage.save(self.folder / "scores", arrays, {"curves": [curve._asdict() for curve in self.monitor.curves]})
         tqdm.write(f"{self.title}: done")
 
     def time(self) -> None:
         if self.variant is None and not storage.exists(self.folder / "costs"):
-            storage.save(
-                self.folder / "costs", probes.costs(self.method, self.state, self.study, self.design)
-            )
+            storage.save(self.folder / "costs", probes.costs(self.method, self.state, self.study, self.design))
 
     def outcome(self) -> Outcome:
         arrays, notes = storage.load(self.folder / "scores")
         costs = storage.load(self.folder / "costs")[0] if self.variant is None else {}
         curves = [Curve(**curve) for curve in notes["curves"]]
         costs = {name: value.item() for name, value in costs.items()}
-        return Outcome(
-            self.name, self.design, self.variant, arrays["tallies"], arrays.get("probes", {}), curves, costs
-        )
+        return Outcome(self.name, self.design, self.variant, arrays["tallies"], arrays.get("probes", {}), curves, costs)
 
 
 def run_jobs(jobs: Sequence[Job]) -> list[Outcome]:
@@ -135,9 +125,7 @@ def run_jobs(jobs: Sequence[Job]) -> list[Outcome]:
 
     with futures.ThreadPoolExecutor(CPU_THREADS if on_cpu() else len(devices)) as pool:
         try:
-            for done in futures.as_completed(
-                [pool.submit(work, m, lambda job: job.score(stop)) for m in methods]
-            ):
+            for done in futures.as_completed([pool.submit(work, m, lambda job: job.score(stop)) for m in methods]):
                 done.result()
         finally:
             stop.set()

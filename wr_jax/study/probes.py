@@ -37,9 +37,7 @@ def stretches(study: Study, design: Design) -> tuple[Int[np.ndarray, "stretch fr
     return first.reshape(-1, 1) + np.arange(size), windows
 
 
-def _window_means(
-    values: Float[np.ndarray, "stretch frame *rest"], window: int
-) -> Float[np.ndarray, "mean *rest"]:
+def _window_means(values: Float[np.ndarray, "stretch frame *rest"], window: int) -> Float[np.ndarray, "mean *rest"]:
     values = values[:, : values.shape[1] // window * window].reshape(-1, window, *values.shape[2:])
     with np.errstate(invalid="ignore"):
         return np.float32(np.nansum(values, 1) / np.isfinite(values).sum(1))  # type: ignore[return-value]
@@ -75,9 +73,7 @@ def averaging(method: Method, state: State, study: Study, design: Design) -> dic
             for order, guess in enumerate((mean[frames.size :], post)):
                 parts = jax.device_get(_tally(np.concatenate(truth), guess))
                 with np.errstate(invalid="ignore"):
-                    pooled = metrics.finish(
-                        {name: np.add.reduceat(part, edges[:-1]) for name, part in parts.items()}
-                    )  # type: ignore[misc]
+                    pooled = metrics.finish({name: np.add.reduceat(part, edges[:-1]) for name, part in parts.items()})  # type: ignore[misc]
                 scores[index, :, order] = np.stack([pooled[name] for name in metrics.ACCURACY], 1)
     return {"examples": np.stack(examples)} | ({"averaging": scores} if windows else {})
 

@@ -45,12 +45,8 @@ def _items(study: Study, results: Mapping[str, pl.DataFrame], outcomes: Sequence
     )
     for strategy in reversed(designs):
         caption = f"{strategy.upper()}, all directions. SSIM, FAC2 and MG are best at 1; RMSE and NMSE at 0."
-        yield Item(
-            "Score against sensor count", caption, figures.scores(overall.filter(strategy=strategy), methods)
-        )
-    directions = mild.filter(pl.col("direction") != "all", placement=placement).sort(
-        "direction", maintain_order=True
-    )
+        yield Item("Score against sensor count", caption, figures.scores(overall.filter(strategy=strategy), methods))
+    directions = mild.filter(pl.col("direction") != "all", placement=placement).sort("direction", maintain_order=True)
     caption = f"RMSE in {unit} for each wind direction in degrees, with {placement} placement."
     yield Item(
         "By direction",
@@ -80,9 +76,7 @@ def _items(study: Study, results: Mapping[str, pl.DataFrame], outcomes: Sequence
             means.pivot("placement", index=["strategy", "method"]).drop(f"gain_{placement}"),
         )
     if "crps" in cells.columns:
-        caption = (
-            "Share of true values inside each central interval, over all counts. On the diagonal is honest."
-        )
+        caption = "Share of true values inside each central interval, over all counts. On the diagonal is honest."
         yield Item("Uncertainty", caption, figures.calibration(overall, methods))
         yield Item(
             "Uncertainty",
@@ -101,9 +95,9 @@ def _items(study: Study, results: Mapping[str, pl.DataFrame], outcomes: Sequence
         caption = f"{last.upper()}, {study.sensor_counts[layout]} {placement} sensors, one test frame: truth, reconstructions and errors."
         yield Item("Reconstructions", caption, figures.examples(study, shown, layout))
     if len(averaging := results["averaging"]):
-        means = averaging.group_by(
-            "method", "strategy", "placement", "window", "order", maintain_order=True
-        ).agg(pl.col("rmse").mean())
+        means = averaging.group_by("method", "strategy", "placement", "window", "order", maintain_order=True).agg(
+            pl.col("rmse").mean()
+        )
         caption = "Error of the mean field over a window of frames: averaging the readings (pre) or the fields (post)."
         yield Item(
             "Averaging",

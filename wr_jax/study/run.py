@@ -76,8 +76,7 @@ def run_study(
 
     jobs = [Job(key, method, study, one, folder) for key, method in methods.items() for one in designs]
     jobs += [
-        Job(study.ablation.method, method, study, designs[-1], folder, value)
-        for value, method in variants.items()
+        Job(study.ablation.method, method, study, designs[-1], folder, value) for value, method in variants.items()
     ]
     with one_blas_thread():
         outcomes = run_jobs(jobs)
@@ -86,25 +85,19 @@ def run_study(
         return results["results"]
 
     short = ", ".join(_unconverged(jobs, outcomes))
-    warnings = (
-        [f"Out of budget before converging, so these scores understate the method: {short}."] if short else []
-    )
+    warnings = [f"Out of budget before converging, so these scores understate the method: {short}."] if short else []
     for title, table in results.items():
         if len(table):
             with storage.staged(folder / f"{title}.csv") as draft:
-                table.write_csv(draft)
+                io.table.write(draft, table)
     with storage.staged(folder / "report.html") as draft:
-        draft.write_text(
-            report.render(study, source, notes + warnings, record, results, outcomes), encoding="utf-8"
-        )
+        draft.write_text(report.render(study, source, notes + warnings, record, results, outcomes), encoding="utf-8")
     style = {
         "tbl_hide_dataframe_shape": True,
         "tbl_hide_column_data_types": True,
         "tbl_formatting": "ASCII_MARKDOWN",
     }
     with pl.Config(tbl_rows=-1, tbl_cols=-1, tbl_width_chars=200, float_precision=4, **style):  # type: ignore[arg-type]
-        print(
-            f"\nRMSE in {runs[0].grid.speed_unit}, by sensor count\n{tables.summary(study, results['results'])}"
-        )
+        print(f"\nRMSE in {runs[0].grid.speed_unit}, by sensor count\n{tables.summary(study, results['results'])}")
     print(*warnings, f"Wrote {folder / 'results.csv'} and {folder / 'report.html'}.", sep="\n")
     return results["results"]

@@ -33,9 +33,7 @@ def memory_span(method: Method, state: State) -> float:
 
 def _score_case(method: Method, state: State, frames: Frames, case: Case) -> metrics.Tally:
     at, member = frames.at[case.draw], frames.member[case.draw]
-    readings = sensors.Readings(
-        sensors.read(frames.field, case.actual) + case.told.noise * frames.noise, frames.times
-    )
+    readings = sensors.Readings(sensors.read(frames.field, case.actual) + case.told.noise * frames.noise, frames.times)
     estimate = method.reconstruct(state, case.told, readings, at)
 
     def by_direction(rows: slice, std: Array | None) -> metrics.Tally:

@@ -19,9 +19,7 @@ def single_direction(runs: Sequence[Run]) -> Split:
     """Train on every run of the lowest direction, and test on the other directions."""
     groups = [group for direction, group in fields.by_direction(runs).items() if direction is not None]
     if len(groups) < 2:
-        raise InputError(
-            f"it needs runs of two or more named wind directions, and the data has {len(groups)}"
-        )
+        raise InputError(f"it needs runs of two or more named wind directions, and the data has {len(groups)}")
     return Split(groups[0], [run for group in groups[1:] for run in group])
 
 

@@ -27,9 +27,7 @@ def _scores(tallies: Mapping[str, Any]) -> dict[str, Any]:
 def _cells(outcome: "Outcome") -> Iterator[Row]:
     """A row for each cell. Draws see different frames, so their spread is of the change from the exact case."""
     design = outcome.design
-    tallies = {
-        name: np.concatenate([part.sum(3, keepdims=True), part], 3) for name, part in outcome.tallies.items()
-    }
+    tallies = {name: np.concatenate([part.sum(3, keepdims=True), part], 3) for name, part in outcome.tallies.items()}
     pooled, each = _scores({name: part.sum(2) for name, part in tallies.items()}), _scores(tallies)
     change = {name: np.ma.masked_invalid(each[name] - each[name][:, :1]) for name in metrics.ACCURACY}
     spread = {f"{name}_spread": values.std(2, ddof=1).filled(0) for name, values in change.items()}
@@ -77,9 +75,7 @@ def _averaging(study: Study, outcome: "Outcome") -> Iterator[Row]:
     )
     for layout, window, order in np.ndindex(scores.shape[:3]):
         yield (
-            dict(
-                zip(CELL, (outcome.name, outcome.design.strategy, *outcome.design.sites[layout]), strict=True)
-            )
+            dict(zip(CELL, (outcome.name, outcome.design.strategy, *outcome.design.sites[layout]), strict=True))
             | {"window": windows[window], "order": ORDERS[order]}
             | dict(zip(metrics.ACCURACY, scores[layout, window, order].tolist(), strict=True))
         )
@@ -89,9 +85,7 @@ def _ablation(study: Study, outcomes: Sequence["Outcome"], base: Any) -> Iterato
     variants = [outcome for outcome in outcomes if outcome.variant is not None]
     for outcome in outcomes:
         if variants and outcome.name == variants[0].name and outcome.design is variants[0].design:
-            value = float(
-                getattr(base, study.ablation.setting) if outcome.variant is None else outcome.variant
-            )
+            value = float(getattr(base, study.ablation.setting) if outcome.variant is None else outcome.variant)
             for row in _cells(outcome):
                 if (row["placement"], row["direction"], row["perturbation"], row["noise"]) == (
                     study.placements[0],
@@ -114,9 +108,7 @@ def _training(outcome: "Outcome") -> Row:
 def _layouts(outcomes: Sequence["Outcome"]) -> Iterator[Row]:
     for design in {outcome.design.strategy: outcome.design for outcome in outcomes}.values():
         grid = design.split.training[0].grid
-        for (placement, count), position in zip(
-            design.sites, np.asarray(design.layouts.position, int), strict=True
-        ):
+        for (placement, count), position in zip(design.sites, np.asarray(design.layouts.position, int), strict=True):
             for row, column in position[:count].tolist():
                 yield {"strategy": design.strategy, "placement": placement, "sensors": count} | {
                     "row": row, "column": column, "x": grid.x[column], "y": grid.y[row],

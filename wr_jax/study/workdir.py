@@ -35,9 +35,7 @@ def default(name: str, record: Mapping[str, Any]) -> Path:
 def _flat(values: Mapping[str, Any]) -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for key, value in values.items():
-        flat |= (
-            {f"{key}.{k}": v for k, v in _flat(value).items()} if isinstance(value, dict) else {key: value}
-        )
+        flat |= {f"{key}.{k}": v for k, v in _flat(value).items()} if isinstance(value, dict) else {key: value}
     return flat
 
 
@@ -47,9 +45,7 @@ def claim(folder: Path, record: Mapping[str, Any]) -> None:
     taken = [name for name in OUTPUTS if (folder / name).exists()]
     if not path.exists():
         if taken:
-            raise InputError(
-                f"{folder}: it already holds {taken[0]}, from something else; give another --workdir"
-            )
+            raise InputError(f"{folder}: it already holds {taken[0]}, from something else; give another --workdir")
         with storage.staged(path) as draft:
             draft.write_text(json.dumps(record, indent=2))
     try:

@@ -1,0 +1,189 @@
+"""wr-jax: flags in, one call of `wr_jax.commands` out."""
+
+import argparse
+import math
+import re
+from collections.abc import Sequence
+from typing import Any, NoReturn, get_args
+
+from wr_jax import commands, model, program
+from wr_jax.errors import InputError
+from wr_jax.fields import Rectangle, Symmetry
+from wr_jax.methods import METHODS
+from wr_jax.placement import Constraints
+from wr_jax.settings import Settings
+from wr_jax.site import Reporting, Site
+
+CORNERS = "X0,Y0,X1,Y1"
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options, allow_abbrev=False)
+        self._negative_number_matcher = re.compile(r"-\.?\d")  # so that -5,-5,5,5 is a value, not a flag
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"error: {message} (see {self.prog} --help)\n")
+
+
+def number(text: str) -> float:
+    if not math.isfinite(value := float(text)):
+        raise ValueError(text)
+    return value
+
+
+def rectangle(text: str) -> Rectangle:
+    x0, y0, x1, y1 = map(number, text.split(","))
+    return x0, y0, x1, y1
+
+
+def area(text: str) -> tuple[str, Rectangle]:
+    name, _, corners = text.rpartition("=")
+    return name or "area", rectangle(corners)
+
+
+def _parser() -> Parser:
+    parser = Parser(prog="wr-jax", description="From PIV or CFD fields to sensor positions and the wind on a roof.")
+    verbs = parser.add_subparsers(dest="verb", required=True)
+    convert = verbs.add_parser("convert", help="read fields in any format, and write them as Zarr or NetCDF")
+    fit = verbs.add_parser("fit", help="fit a model to fields")
+    place = verbs.add_parser("place", help="choose where sensors go")
+    predict = verbs.add_parser("predict", help="reconstruct the wind from a log of readings")
+
+    for verb, out in ((convert, "RUNS.zarr or RUNS.nc"), (fit, "the model's folder")):
+        verb.add_argument("data", nargs="+", help="files or folders of fields")
+        verb.add_argument("--out", required=True, help=out)
+        verb.add_argument("--frame-rate", type=number, metavar="HZ", help="for files that hold no times")
+    fit.add_argument("--method", choices=METHODS, default=model.DEFAULT_METHOD, help="default: %(default)s")
+    fit.add_argument(
+        "--symmetry", choices=get_args(Symmetry), help="of the building and its surroundings; default: none"
+    )
+    fit.add_argument(
+        "--set", action="append", default=[], metavar="KEY=VALUE", help="a setting of the method; repeatable"
+    )
+    fit.add_argument("--seed", type=int, default=0)
+
+    for verb in (place, predict):
+        verb.add_argument("model", help="a folder made by `fit`")
+        verb.add_argument("--length-scale", type=number, metavar="N", help="200 if the fields are from a 1:200 model")
+        verb.add_argument(
+            "--noise",
+            type=number,
+            metavar="SHARE",
+            help=f"sensor error over wind speed; default: {Site().noise}",
+        )
+    place.add_argument(
+        "--sensors", type=int, required=True, metavar="N", help="how many in all, installed ones included"
+    )
+    place.add_argument("--out", required=True, help="SENSORS.csv")
+    place.add_argument("--map", help="a picture of the result; default: beside --out")
+    place.add_argument(
+        "--keep-out", type=rectangle, action="append", metavar=CORNERS, help="no new sensor here; repeatable"
+    )
+    place.add_argument("--installed", metavar="SENSORS.csv", help="sensors that are already there")
+    place.add_argument("--spacing", type=number, metavar="LENGTH", help="least distance between sensors")
+    place.add_argument("--target", type=rectangle, metavar=CORNERS, help="minimise the error in this area only")
+    place.add_argument("--tolerance", type=number, metavar="LENGTH", help="how far off a sensor may be mounted")
+
+    predict.add_argument("--sensors", required=True, metavar="SENSORS.csv", help="name, x, y")
+    predict.add_argument(
+        "--readings",
+        required=True,
+        metavar="LOG",
+        help="CSV or TOA5; - follows standard input and prints JSON",
+    )
+    predict.add_argument("--out", help="FIELD.nc or FIELD.zarr")
+    predict.add_argument(
+        "--speed-scale",
+        type=number,
+        metavar="N",
+        help="site speed over training speed; default: from the readings",
+    )
+    predict.add_argument("--window", type=number, metavar="SECONDS", help="over which the speed scale is taken")
+    predict.add_argument(
+        "--bearing",
+        type=number,
+        default=0.0,
+        metavar="DEGREES",
+        help="of the grid's +y axis; default: 0, north",
+    )
+    predict.add_argument(
+        "--area",
+        type=area,
+        action="append",
+        default=[],
+        metavar=f"NAME={CORNERS}",
+        help="report gusts here; repeatable",
+    )
+    predict.add_argument("--report", metavar="AREAS.csv", help="where the areas' statistics go; default: beside --out")
+    predict.add_argument(
+        "--period",
+        type=number,
+        metavar="SECONDS",
+        help=f"of each report row; default: {Reporting().period:g}",
+    )
+    predict.add_argument("--limit", type=number, metavar="SPEED", help="report the chance of a gust above this")
+    predict.add_argument("--samples", type=int, metavar="N", help=f"behind the report; default: {Reporting().samples}")
+    predict.add_argument("--picture", metavar="FRAME.png", help="draw one frame")
+    predict.add_argument(
+        "--frame", type=int, default=-1, metavar="N", help="which row to draw, from 0; default: the last"
+    )
+    for verb in (convert, fit, place, predict):
+        verb.add_argument("--overwrite", action="store_true", help="replace outputs that exist")
+    return parser
+
+
+def _settings(kind: type[Settings], args: argparse.Namespace, *but: str) -> Any:
+    return kind(
+        **{
+            key: value
+            for key, value in vars(args).items()
+            if key in kind.model_fields.keys() - {*but} and value is not None
+        }
+    )
+
+
+def _run(args: argparse.Namespace) -> None:
+    if args.verb == "convert":
+        commands.convert_files(args.data, args.out, frame_rate=args.frame_rate, overwrite=args.overwrite)
+    elif args.verb == "fit":
+        method = model.method_named(
+            args.method, **{key: value for key, _, value in (pair.partition("=") for pair in args.set)}
+        )
+        commands.fit_files(
+            args.data,
+            args.out,
+            method,
+            symmetry=args.symmetry,
+            frame_rate=args.frame_rate,
+            seed=args.seed,
+            overwrite=args.overwrite,
+        )
+    elif args.verb == "place":
+        rules, site = _settings(Constraints, args, "installed"), _settings(Site, args)
+        commands.place_files(
+            args.model,
+            args.sensors,
+            args.out,
+            rules,
+            site,
+            installed=args.installed,
+            picture=args.map,
+            overwrite=args.overwrite,
+        )
+    elif len(dict(args.area)) < len(args.area):
+        raise InputError("two areas have the same name; write each as --area NAME=" + CORNERS)
+    elif args.readings != "-":
+        commands.predict_files(
+            args.model, args.sensors, args.readings, args.out, _settings(Site, args), bearing=args.bearing, areas=dict(args.area),
+            report=args.report, reporting=_settings(Reporting, args), picture=args.picture, frame=args.frame, overwrite=args.overwrite,
+        )  # fmt: skip
+    elif args.out or args.area or args.report or args.picture:
+        raise InputError("a live feed only prints JSON; leave out --out, --area, --report and --picture")
+    else:
+        commands.follow(args.model, args.sensors, _settings(Site, args), bearing=args.bearing)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = _parser().parse_args(argv)
+    return program.run(lambda: _run(args))

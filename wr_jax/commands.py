@@ -1,0 +1,211 @@
+"""The four verbs of `wr-jax`, from files to files. Each checks its outputs' names before it does any work."""
+
+import contextlib
+import dataclasses
+import sys
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from wr_jax import fields, io, model, storage
+from wr_jax.backend import take
+from wr_jax.errors import InputError
+from wr_jax.fields import Rectangle, Run, Symmetry
+from wr_jax.io import log as logs
+from wr_jax.io import sensor_table, store, table, times
+from wr_jax.methods import Method, Monitor
+from wr_jax.placement import Constraints
+from wr_jax.site import Reporting, Site, Wind, area_statistics, output, place, predictor
+from wr_jax.site.advice import check_on_roof, placement_map
+from wr_jax.site.wind import wind_chunks
+
+PICTURES = (".png", ".pdf", ".svg", ".jpg")
+
+
+def _describe(runs: Sequence[Run]) -> None:
+    grid, coverage = runs[0].grid, fields.statistics(runs).coverage
+    print(f"Grid: {grid}.")
+    for run in runs:
+        rate = f" at {1 / np.median(np.diff(run.times)):.6g} Hz" if len(run) > 1 and grid.time_unit == "s" else ""
+        print(
+            f"Run {Path(run.name).name}: {len(run):,} frames{rate}"
+            + ("" if run.direction is None else f", wind at {run.direction:g} degrees")
+        )
+    print(f"Missing: {1 - coverage.mean():.1%} of vectors; {(coverage == 0).mean():.1%} of points always.")
+    if "px" in grid.length_unit + grid.speed_unit:
+        print("The files are in pixels, and stay so.")
+    if grid.time_unit == "frame" and len(runs[0]) > 1:
+        print("The files hold no times: without --frame-rate, predictions use no sensor history.")
+
+
+def _check_outputs(
+    outputs: Iterable[Path | None], inputs: Iterable[Any], picture: Path | None, overwrite: bool
+) -> None:
+    taken = [Path(path).resolve() for path in inputs if isinstance(path, str | Path)]
+    if picture and picture.suffix.lower() not in PICTURES:
+        raise InputError(f"{picture}: a picture's name must end in {', '.join(PICTURES)}")
+    for path in filter(None, (*outputs, picture)):
+        if any(other.is_relative_to(path.resolve()) for other in taken):
+            raise InputError(f"{path}: this command already reads or writes that; choose another name")
+        storage.check_free(
+            path,
+            overwrite,
+            lambda folder: store.is_zarr(folder) if folder.suffix.lower() == ".zarr" else storage.exists(folder),
+        )
+        taken.append(path.resolve())
+
+
+def convert_files(data: Any, out: str | Path, *, frame_rate: float | None = None, overwrite: bool = False) -> None:
+    """Any fields that `read_runs` reads, to one Zarr store or NetCDF file."""
+    store.check_name(Path(out))
+    _check_outputs([Path(out)], data if isinstance(data, list) else [data], None, overwrite)
+    runs = io.read_runs(data, frame_rate=frame_rate)
+    _describe(runs)
+    store.write_runs(Path(out), runs)
+    print(f"Wrote {out}.")
+
+
+def fit_files(
+    data: Any,
+    out: str | Path,
+    method: Method | str = model.DEFAULT_METHOD,
+    *,
+    symmetry: Symmetry | None = None,
+    frame_rate: float | None = None,
+    seed: int = 0,
+    overwrite: bool = False,
+) -> None:
+    """Fit a model, print its validation error, and save it."""
+    from tqdm.auto import tqdm
+
+    _check_outputs([Path(out)], data if isinstance(data, list) else [data], None, overwrite)
+    runs = io.read_runs(data, frame_rate=frame_rate, symmetry=symmetry)
+    _describe(runs)
+    with tqdm(
+        total=1,
+        bar_format="Training {percentage:3.0f}%|{bar:24}| {elapsed}",
+        delay=1,
+        mininterval=1,
+        leave=False,
+    ) as bar:
+        monitor = Monitor(progress=lambda share: bar.update(share - bar.n))
+        fitted = model.fit(runs, method, seed, monitor)
+    errors, speed = model.validation_error(fitted, runs, seed), float(fitted.flow["prior"]["speed"])
+    print(f"Validation RMSE with uniform sensors, on the last {fields.VALIDATION_SHARE:.0%} of each run:")
+    for count, error in errors.items():
+        print(
+            f"{count:4d} sensors  {error:.4g} {fitted.grid.speed_unit}  ({error / max(speed, 1e-12):.1%} of the wind speed)"
+        )
+    if not all(curve.converged for curve in monitor.curves):
+        print("Training used its whole budget before it converged; --set steps=N gives it more.")
+    model.save_model(fitted, out, overwrite)
+    print(f"Wrote {out}.")
+
+
+def place_files(
+    model_path: str | Path,
+    count: int,
+    out: str | Path,
+    constraints: Constraints = Constraints(),
+    site: Site = Site(),
+    *,
+    installed: str | Path | None = None,
+    picture: str | Path | None = None,
+    overwrite: bool = False,
+) -> None:
+    """Write sensors.csv and a map (by default beside it), and print the expected error against the count."""
+    out, picture = Path(out), Path(picture or Path(out).with_suffix(".png"))
+    _check_outputs([out], [model_path], picture, overwrite)
+    fitted, present = model.load_model(model_path), sensor_table.read_sensors(installed) if installed else []
+    check_on_roof(installed or "", fitted, present, site)
+    advice = place(fitted, count, constraints, site, present)
+    with storage.staged(out) as table_draft, storage.staged(picture) as picture_draft:
+        sensor_table.write_sensors(table_draft, advice.sensors)
+        placement_map(fitted, advice, constraints, site).savefig(picture_draft, dpi=130)
+    print(f"Expected RMSE, in {fitted.grid.speed_unit} at the training speed and as a share of the wind speed:")
+    for number, error, share in zip(advice.counts, advice.errors, advice.shares, strict=True):
+        print(f"{number:4d} sensors  {error:.4g}  {share:.1%}" + "  <- placed" * int(number == count))
+    print(f"Wrote {out} and {picture}.")
+
+
+def _open_site(
+    model_path: str | Path, sensors_path: str | Path, site: Site
+) -> tuple[model.Model, list[sensor_table.Sensor]]:
+    sensors, fitted = sensor_table.read_sensors(sensors_path), model.load_model(model_path)
+    check_on_roof(sensors_path, fitted, sensors, site)
+    return fitted, sensors
+
+
+def predict_files(
+    model_path: str | Path,
+    sensors_path: str | Path,
+    readings: str | Path,
+    out: str | Path | None = None,
+    site: Site = Site(),
+    *,
+    bearing: float = 0.0,
+    areas: Mapping[str, Rectangle] | None = None,
+    report: str | Path | None = None,
+    reporting: Reporting = Reporting(),
+    picture: str | Path | None = None,
+    frame: int = -1,
+    overwrite: bool = False,
+) -> None:
+    """From a log to any of: the field at each row (`out`), area statistics (`report`), and a picture of one row."""
+    out, report, picture = (Path(path) if path else None for path in (out, report, picture))
+    report = report or (out.with_name(f"{out.stem}_areas.csv") if areas and out else None)
+    if not (out or report or picture) or bool(areas) != bool(report):
+        raise InputError("say what to write: --out FIELD.nc, --picture FRAME.png, or --area with --report AREAS.csv")
+    if out:
+        store.check_name(out)
+    _check_outputs([out, report], [model_path, sensors_path, readings], picture, overwrite)
+    fitted, sensors = _open_site(model_path, sensors_path, site)
+    log, points = logs.read_log(readings, sensors, bearing), sensor_table.points(sensors)
+    if not -len(log.times) <= frame < len(log.times):
+        raise InputError(f"{readings}: there is no frame {frame}; its rows are frames 0 to {len(log.times) - 1}")
+    grid, frame = (
+        dataclasses.replace(fitted.grid.scaled(site.length_scale), speed_unit="m/s"),
+        frame % len(log.times),
+    )
+    unusual: list[np.ndarray] = []
+
+    def watched(chunks: Iterable[Wind]) -> Iterator[Wind]:
+        for wind in chunks:
+            if picture and 0 <= (row := frame - sum(map(len, unusual))) < len(wind.mean):
+                title = times.stamp(log.times[frame]) if log.clock else f"t = {log.times[frame]:g} s"
+                output.picture(grid, take(wind, row), sensors, title).savefig(
+                    drafts.enter_context(storage.staged(picture)), dpi=130
+                )
+            unusual.append(np.asarray(wind.unusual))
+            yield wind
+
+    with contextlib.ExitStack() as drafts:
+        if areas and report:
+            rows = area_statistics(fitted, points, log.values, log.times, areas, site, reporting)
+            rows = rows.with_columns(start=pl.Series(map(times.stamp, rows["start"]))) if log.clock else rows
+            table.write(
+                drafts.enter_context(storage.staged(report)),
+                rows.with_columns(pl.col(pl.Float64).exclude("start").round_sig_figs(5)),
+            )
+        chunks = watched(wind_chunks(predictor(fitted, points, site), log.values, log.times))
+        if out:
+            output.write_wind(out, grid, log, chunks)
+        for _ in chunks:  # with no field to write, the picture and the count still need them
+            pass
+    print(
+        f"{len(log.times):,} rows; {np.isnan(log.values).any(2).mean():.1%} of readings missing; {np.concatenate(unusual).mean():.1%} of rows unlike training."
+    )
+    if log.compass:
+        print(f"Directions were read with the grid's +y axis at a bearing of {bearing:g} degrees.")
+    print(f"Wrote {', '.join(str(path) for path in (out, report, picture) if path)}.")
+
+
+def follow(model_path: str | Path, sensors_path: str | Path, site: Site = Site(), *, bearing: float = 0.0) -> None:
+    """Read a live log on standard input, and print a line of JSON for each row."""
+    fitted, sensors = _open_site(model_path, sensors_path, site)
+    rows = logs.follow_log(sys.stdin.buffer, sensors, bearing)  # type: ignore[arg-type]
+    for line in output.json_lines(predictor(fitted, sensor_table.points(sensors), site), rows):
+        print(line, flush=True)

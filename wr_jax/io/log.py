@@ -1,0 +1,153 @@
+"""Anemometer logs, plain or Campbell TOA5, from a file or a live stream, as u and v along the grid's axes."""
+
+import io
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from jaxtyping import Float
+
+from wr_jax.errors import InputError
+from wr_jax.io import table, times, units
+from wr_jax.io.sensor_table import QUANTITIES, Sensor
+
+FASTEST = 200.0  # m/s: anything beyond is a logger's code for a fault, such as 7999 or -9999
+MAX_READINGS = 2**28  # rows times sensors
+
+
+class Log(NamedTuple):
+    values: Float[np.ndarray, "time sensor 2"]  # NaN where a sensor is absent
+    times: Float[np.ndarray, "time"]
+    clock: bool  # the times are seconds since 1970
+    compass: bool  # some sensor gave a direction, so the bearing mattered
+
+
+def _header(source: str, lines: Sequence[str]) -> table.Header | None:
+    """A title may hold a word such as 'date', so of the lines that name a time the fullest is taken."""
+    found = (
+        table.find_header(
+            source,
+            [""] * i + list(lines[i:]),
+            lambda names: len(names) > 2 and bool({*names} & {*times.NAMES}),
+        )
+        for i in range(min(len(lines), 30))
+    )
+    return max(filter(None, found), key=lambda header: len(header.names), default=None)
+
+
+def _columns(header: table.Header, sensor: Sensor) -> tuple[bool, list[str]]:
+    """Whether the sensor reports speed and direction, and its two columns."""
+    wanted = [
+        table.label(column or f"{sensor.name}_{q}")[0] for q, column in zip(QUANTITIES, sensor.columns, strict=True)
+    ]
+    found = [header.find([name, f"{name}ection", " ".join(name.rsplit("_", 1))]) for name in wanted]
+    kinds = [True] if any(sensor.columns[2:]) else [False] if any(sensor.columns) else [False, True]
+    for polar in kinds:
+        if all(pair := found[2 * polar : 2 * polar + 2]):
+            return polar, [str(name) for name in pair]
+    needs = ", or ".join(" and ".join(wanted[2 * polar : 2 * polar + 2]) for polar in kinds)
+    raise InputError(
+        f"{header.source}: sensor {sensor.name!r} needs the columns {needs}; it has {', '.join(header.names[:40])}"
+    )
+
+
+def _vectors(header: table.Header, rows: pl.DataFrame, sensor: Sensor, bearing: float) -> np.ndarray:
+    """u + iv in the grid's axes."""
+
+    def speed(name: str) -> np.ndarray:
+        factor, unit = units.speed(header.unit(name))
+        if unit != "m/s":
+            raise InputError(
+                f"{header.source}: column {name!r} is in {header.unit(name)!r}, which is not a known unit of speed"
+            )
+        values = rows[name].to_numpy() * factor
+        return np.where(np.abs(values) <= FASTEST, values, np.nan)
+
+    polar, (first, second) = _columns(header, sensor)
+    if polar:
+        size, degrees = (
+            speed(first),
+            rows[second].to_numpy() * (180 / np.pi if header.unit(second).lower().startswith("rad") else 1),
+        )
+        degrees = np.where((degrees >= -360) & (degrees <= 720) & (size >= 0), degrees, np.nan)
+        wind = np.where(size == 0, 0, -1j * size * np.exp(-1j * np.radians(degrees - bearing)))  # it blows *from* there
+    else:
+        wind = speed(first) + 1j * speed(second)
+    return np.complex64(wind * np.exp(1j * np.radians(sensor.rotation)))  # type: ignore[return-value]
+
+
+def _wanted(header: table.Header, sensors: Sequence[Sensor]) -> tuple[list[str], list[str]]:
+    """The columns of numbers, and those of the time: one, or a date and a time of day."""
+    time = header.find(times.NAMES) or ""
+    numbers = dict.fromkeys(name for sensor in sensors for name in _columns(header, sensor)[1])
+    return list(numbers), ["date", time] if time == "time" and "date" in header.names else [time]
+
+
+def _log(
+    header: table.Header,
+    blocks: Iterable[pl.DataFrame],
+    sensors: Sequence[Sensor],
+    bearing: float,
+    after: float,
+) -> Log:
+    parts, stamps, names = [], [], _wanted(header, sensors)[1]
+    for rows in blocks:
+        parts.append(np.stack([_vectors(header, rows, sensor, bearing) for sensor in sensors], 1))
+        whole = len(names) > 1 and len(rows) and ":" in rows["time"][0][:3]
+        stamps.append(
+            rows.select(table.LINE, pl.concat_str(names if whole else names[-1:], separator=" ").alias(names[-1]))
+        )
+        if sum(part.size for part in parts) > MAX_READINGS:
+            raise InputError(f"{header.source}: a log may hold {MAX_READINGS:,} readings; split it")
+    if not sum(map(len, parts)):
+        raise InputError(f"{header.source}: there are no rows below the header")
+    rows = pl.concat(stamps)
+    seconds = times.seconds(header, rows, names[-1])
+    if (wrong := np.diff(seconds, prepend=after) <= 0).any():
+        row, cause = (
+            int(wrong.argmax()),
+            "repeats" if np.diff(seconds, prepend=after)[wrong][0] == 0 else "runs backwards",
+        )
+        raise InputError(f"{header.source}, line {rows[table.LINE][row]}: time {cause}, at {rows[names[-1]][row]}")
+    values = np.concatenate(parts).view(np.float32).reshape(len(rows), -1, 2)
+    return Log(
+        values,
+        seconds,
+        times.is_clock(rows[names[-1]][0]),
+        any(_columns(header, sensor)[0] for sensor in sensors),
+    )
+
+
+def _no_time(source: object) -> InputError:
+    return InputError(f"{source}: no line names a time column (time or timestamp) beside the readings")
+
+
+def read_log(path: str | Path, sensors: Sequence[Sensor], bearing: float = 0.0) -> Log:
+    """`bearing` is the compass bearing of the grid's +y axis, for sensors that give a direction."""
+    if (header := _header(str(path), table.head(Path(path)))) is None:
+        raise _no_time(path)
+    log = _log(header, table.blocks(Path(path), header, *_wanted(header, sensors)), sensors, bearing, -np.inf)
+    if not np.isfinite(log.values).any():
+        raise InputError(f"{path}: every reading is missing")
+    return log
+
+
+def follow_log(stream: io.BufferedIOBase, sensors: Sequence[Sensor], bearing: float = 0.0) -> Iterator[Log]:
+    """Each row of a live feed, as soon as its line ends."""
+    source, head, header, last = "standard input", [], None, -np.inf
+    for number, line in enumerate(iter(lambda: stream.readline(table.MAX_LINE_BYTES), b""), 1):
+        if header is None:
+            head.append(table.decode(line))
+            header = _header(source, head)
+            if header is None or header.skip == number:  # no row yet
+                header = None
+                if number >= table.HEAD_LINES:
+                    break
+                continue
+        if len(rows := table.parse(header, line, number, *_wanted(header, sensors))):
+            yield (log := _log(header, [rows], sensors, bearing, last))
+            last = log.times[-1]
+    if _header(source, head) is None:
+        raise _no_time(source)

@@ -1,0 +1,108 @@
+"""A fitted model: everything that placing sensors and predicting need, and its file format."""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Bool, Float
+
+from wr_jax import fields, metrics, sensors, storage
+from wr_jax.backend import take, tuned_jit
+from wr_jax.errors import InputError, suggestion
+from wr_jax.fields import Grid, Run
+from wr_jax.methods import METHODS, FlowGP, Method, Monitor, State
+from wr_jax.placement import uniform
+
+FORMAT_VERSION = 1
+DEFAULT_METHOD = "flow_gp"
+COUNTS = (3, 5, 8, 12, 20, 30)  # of the layouts that a model is tuned and validated on
+VALIDATION_VALUES = 2**24
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Model:
+    method: Method
+    state: State
+    flow: State  # flow_gp's state, whatever the method: it places sensors, sets the scale and flags strange readings
+    grid: Grid
+    coverage: Float[np.ndarray, "y x"]  # share of training frames in which each point was measured
+
+    @property
+    def seen(self) -> Bool[np.ndarray, "y x"]:
+        return self.coverage > 0
+
+
+def method_named(name: str, **settings: Any) -> Method:
+    if name not in METHODS:
+        raise InputError(f"there is no method {name!r}; {suggestion(name, METHODS)}")
+    return METHODS[name](**settings)
+
+
+def _layouts(runs: Sequence[Run]) -> sensors.Layout:
+    sites = fields.statistics(runs).sites
+    counts = sorted({min(count, max(1, int(sites.sum()) // 2)) for count in COUNTS})
+    return sensors.stack([uniform(runs[0].grid.shape, count, sites) for count in counts])
+
+
+def fit(
+    runs: Sequence[Run], method: Method | str = DEFAULT_METHOD, seed: int = 0, monitor: Monitor | None = None
+) -> Model:
+    """Fit a method to runs from `read_runs`, for any layout."""
+    method = method_named(method) if isinstance(method, str) else method
+    key, layouts = jax.random.key(seed), _layouts(runs)
+    state = method.fit(key, runs, layouts, monitor)
+    flow = state if isinstance(method, FlowGP) else FlowGP().fit(key, runs, layouts)
+    return Model(method, state, flow, runs[0].grid, fields.statistics(runs).coverage)
+
+
+def validation_error(model: Model, runs: Sequence[Run], seed: int = 0) -> dict[int, float]:
+    """RMSE by count of uniform sensors, on the last 18% of each run, from a fit that did not learn from it."""
+    method, (training, held), layouts = model.method, fields.hold_out(runs), _layouts(runs)
+    state = model.state if method.holds_out else method.fit(jax.random.key(seed), training, layouts)
+    length = min(*map(len, held), max(32, VALIDATION_VALUES // (len(held) * 2 * model.grid.size)))
+
+    @tuned_jit
+    def squares(state: State, layout: sensors.Layout, truth: jax.Array, times: jax.Array) -> jax.Array:
+        estimate = method.reconstruct(state, layout, sensors.Readings(sensors.read(truth, layout), times))
+        return metrics.tally(truth, estimate.mean)["rmse"].sum(0)
+
+    errors = {}
+    for index, count in enumerate(np.asarray(layouts.active).sum(1).tolist()):
+        blocks = ((run[:length].load(), run.times[:length] - run.times[0]) for run in held)
+        total, points = sum(np.asarray(squares(state, take(layouts, index), *block)) for block in blocks)  # type: ignore[misc]
+        errors[count] = float(np.sqrt(total / points))
+    return errors
+
+
+def save_model(model: Model, path: str | Path, overwrite: bool = False) -> None:
+    """Save atomically: if this fails or is killed, a model already at `path` stays whole."""
+    storage.check_free(Path(path), overwrite, storage.exists)
+    name = next((name for name, kind in METHODS.items() if type(model.method) is kind), None)
+    if name is None:
+        raise InputError(f"{path}: only a method listed in wr_jax.METHODS can be saved, as loading looks it up there")
+    notes = {
+        "format": FORMAT_VERSION,
+        "method": name,
+        "settings": model.method.model_dump(mode="json"),
+        "grid": dataclasses.asdict(model.grid),
+    }
+    arrays = {"flow": model.flow, "coverage": model.coverage} | (
+        {} if model.state is model.flow else {"state": model.state}
+    )
+    storage.save(Path(path), arrays, notes)
+
+
+def load_model(path: str | Path) -> Model:
+    if not storage.exists(Path(path)):
+        raise InputError(f"{path}: there is no model here; make one with `wr-jax fit`")
+    arrays, notes = storage.load(Path(path))
+    if "format" not in notes:
+        raise InputError(f"{path}: this is a checkpoint, but not a wr_jax model")
+    storage.check_version(Path(path), notes["format"], FORMAT_VERSION)
+    coverage, states = arrays.pop("coverage"), jax.tree.map(jnp.asarray, arrays)
+    method = method_named(notes["method"], **notes["settings"])
+    return Model(method, states.get("state", states["flow"]), states["flow"], Grid(**notes["grid"]), coverage)
