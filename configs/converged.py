@@ -20,5 +20,5 @@ def get_config() -> ConfigDict:
     until_flat = {"steps": 0, "schedule": "plateau", "decay_patience": 3, "patience": 6, "check_every": 75}
     config.unet.update(until_flat, learning_rate=5e-3)
     config.vitae.update(until_flat, learning_rate=5e-3, batch=32)
-    config.cwgan.update(until_flat, learning_rate=3e-3, batch=16)
+    config.cwgan.update(until_flat, learning_rate=3e-3, batch=16, min_gain=0.01)
     return config

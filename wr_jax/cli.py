@@ -175,9 +175,19 @@ def _run(args: argparse.Namespace) -> None:
         raise InputError("two areas have the same name; write each as --area NAME=" + CORNERS)
     elif args.readings != "-":
         commands.predict_files(
-            args.model, args.sensors, args.readings, args.out, _settings(Site, args), bearing=args.bearing, areas=dict(args.area),
-            report=args.report, reporting=_settings(Reporting, args), picture=args.picture, frame=args.frame, overwrite=args.overwrite,
-        )  # fmt: skip
+            args.model,
+            args.sensors,
+            args.readings,
+            args.out,
+            _settings(Site, args),
+            bearing=args.bearing,
+            areas=dict(args.area),
+            report=args.report,
+            reporting=_settings(Reporting, args),
+            picture=args.picture,
+            frame=args.frame,
+            overwrite=args.overwrite,
+        )
     elif args.out or args.area or args.report or args.picture:
         raise InputError("a live feed only prints JSON; leave out --out, --area, --report and --picture")
     else:

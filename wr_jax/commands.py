@@ -96,9 +96,7 @@ def fit_files(
     errors, speed = model.validation_error(fitted, runs, seed), float(fitted.flow["prior"]["speed"])
     print(f"Validation RMSE with uniform sensors, on the last {fields.VALIDATION_SHARE:.0%} of each run:")
     for count, error in errors.items():
-        print(
-            f"{count:4d} sensors  {error:.4g} {fitted.grid.speed_unit}  ({error / max(speed, 1e-12):.1%} of the wind speed)"
-        )
+        print(f"{count:4d} sensors  {error:.4g} {fitted.grid.speed_unit}  ({error / (speed or 1):.1%} of the wind)")
     if not all(curve.converged for curve in monitor.curves):
         print("Training used its whole budget before it converged; --set steps=N gives it more.")
     model.save_model(fitted, out, overwrite)
@@ -195,9 +193,8 @@ def predict_files(
             output.write_wind(out, grid, log, chunks)
         for _ in chunks:  # with no field to write, the picture and the count still need them
             pass
-    print(
-        f"{len(log.times):,} rows; {np.isnan(log.values).any(2).mean():.1%} of readings missing; {np.concatenate(unusual).mean():.1%} of rows unlike training."
-    )
+    missing, strange = np.isnan(log.values).any(2).mean(), np.concatenate(unusual).mean()
+    print(f"{len(log.times):,} rows; {missing:.1%} of readings missing; {strange:.1%} of rows unlike training.")
     if log.compass:
         print(f"Directions were read with the grid's +y axis at a bearing of {bearing:g} degrees.")
     print(f"Wrote {', '.join(str(path) for path in (out, report, picture) if path)}.")

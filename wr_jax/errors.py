@@ -13,3 +13,8 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
     choices = list(choices)
     close = difflib.get_close_matches(word, choices, n=1)
     return f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(choices)}"
+
+
+def gist(error: Exception) -> str:
+    """A library's error, short enough to end a message."""
+    return (str(error).strip() or type(error).__name__).splitlines()[0][:120]

@@ -46,7 +46,8 @@ def flow(axis: Axes, grid: Grid, field: Float[np.ndarray, "y x 2"], top: float |
 
 
 def mark(axis: Axes, grid: Grid, position: Float[ArrayLike, "sensor 2"]) -> None:
-    axis.scatter(*grid.coordinates(position).T, s=26, color="red", edgecolors="white", linewidths=0.8, zorder=3)
+    x, y = grid.coordinates(position).T
+    axis.scatter(x, y, s=26, color="red", edgecolors="white", linewidths=0.8, zorder=3)
 
 
 def site_axes(axis: Axes, grid: Grid, sensors: Mapping[str, tuple[float, float]]) -> None:

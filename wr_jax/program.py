@@ -12,7 +12,7 @@ from wr_jax.errors import InputError
 
 
 def _cache_compiled_programs() -> None:
-    if jax.config.jax_compilation_cache_dir is not None:
+    if jax.config.values["jax_compilation_cache_dir"] is not None:
         return
     folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "wr_jax"
     try:

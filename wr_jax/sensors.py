@@ -105,7 +105,7 @@ def read(field: Float[ArrayLike, "time y x 2"], layout: Layout) -> Float[Array, 
 def perturb(key: PRNGKeyArray, layout: Layout, shape: Sequence[int]) -> Layout:
     """Move each sensor by -1, 0 or 1 cells along each axis, staying on the grid."""
     moved = layout.position + jax.random.randint(key, layout.position.shape, -1, 2).astype(jnp.float32)
-    return layout._replace(position=jnp.clip(moved, 0, np.broadcast_to(np.float32(shape) - 1, moved.shape)))
+    return layout._replace(position=jnp.clip(moved, 0, np.broadcast_to(np.asarray(shape, np.float32) - 1, moved.shape)))
 
 
 def add_noise(

@@ -16,7 +16,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from wr_jax.errors import InputError
+from wr_jax.errors import InputError, gist
 
 _ORBAX = threading.Lock()  # orbax numbers its operations in a global, so they must not overlap
 
@@ -85,6 +85,8 @@ def save(path: Path, arrays: dict[str, Any], notes: dict[str, Any] | None = None
     with staged(path / name if path.exists() else path) as draft, _orbax() as ocp:
         target = draft if path.exists() else draft / name
         ocp.save(target, jax.tree.map(np.asarray, arrays), custom_metadata=notes or {})
+        for marker in target.glob("commit_success.txt"):  # it holds our absolute path, and models get shared
+            marker.write_text("")
     for stale in (*earlier, *path.glob(".partial-*")):
         _remove(stale)
 
@@ -98,4 +100,4 @@ def load(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
         with _orbax() as ocp:
             return ocp.load(latest), ocp.metadata(latest).custom_metadata
     except Exception as error:  # orbax and tensorstore raise many kinds for a damaged folder
-        raise InputError(f"{path}: damaged or incomplete ({str(error).splitlines()[0][:120]})") from error
+        raise InputError(f"{path}: damaged or incomplete ({gist(error)})") from error

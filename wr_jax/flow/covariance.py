@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, ArrayLike, Float, Int
 
 from wr_jax import kernels, sensors
 from wr_jax.backend import einsum, matmul
@@ -37,8 +37,8 @@ class Learnt(NamedTuple):
     variance: Float[Array, "entry"]
 
 
-def at_sensors(field: Float[Array, "batch y x 2"], layout: Layout) -> Float[Array, "batch reading"]:
-    return jnp.nan_to_num(sensors.read(field, layout)).reshape(len(field), -1)
+def at_sensors(field: Float[ArrayLike, "batch y x 2"], layout: Layout) -> Float[Array, "batch reading"]:
+    return jnp.nan_to_num(sensors.read(field, layout)).reshape(-1, layout.position.size)
 
 
 def learnt(
@@ -68,7 +68,7 @@ class Geometry(NamedTuple):
 
 def geometry(
     layout: Layout,
-    points: Float[Array, "point 2"],
+    points: Float[ArrayLike, "point 2"],
     side: int,
     taper: Array,
     lags: Int[Array, "lag"],

@@ -23,7 +23,7 @@ def earlier(times: Float[np.ndarray, "time"], lag: float, interval: float) -> In
 class Record(NamedTuple):
     """What the chosen frames of one run say."""
 
-    count: int
+    frames: int
     centre: Float[np.ndarray, "mode"]
     table: Table
 
@@ -56,7 +56,7 @@ def regime_moments(modes: Modes, regimes: Sequence[Regime], records: Sequence[Re
 
     def pool(images: Sequence[Image], centre: np.ndarray | None = None) -> tuple[np.ndarray, Table, Table]:
         """The images' mean, their average table, and the spread of their means about `centre`."""
-        weights = np.float32([records[image.run].count for image in images])
+        weights = np.asarray([records[image.run].frames for image in images], np.float32)
         weights /= weights.sum()
         means, table = np.stack([mean_of(image) for image in images]), np.zeros_like(records[0].table)
         for turn in {image.transform for image in images}:

@@ -57,7 +57,7 @@ def _lags(
     while 20 * (step + 1) * TICKS[-1] < shortest and correlation(HALVING * (step + 1)) > 0.5:
         step += max(1, step // 4)
     ticks = [tick for tick in TICKS if 10 * tick * step < shortest] if correlation(1) > 0.2 else [0]
-    return step * interval, np.int32(ticks)  # type: ignore[return-value]
+    return step * interval, np.asarray(ticks, np.int32)
 
 
 def _blocks(
@@ -172,8 +172,8 @@ def learn(
         "sources": [transform.field(codes) for transform in modes.group],  # signed: where each entry comes from
     }
     return {
-        **jax.tree.map(lambda x: jnp.asarray(np.float32(x)), reals, is_leaf=lambda x: isinstance(x, list)),
-        **{name: jnp.asarray(np.int32(values)) for name, values in whole.items()},  # type: ignore[arg-type]
+        **jax.tree.map(lambda x: jnp.asarray(np.asarray(x), jnp.float32), reals, is_leaf=lambda x: isinstance(x, list)),
+        **{name: jnp.asarray(np.asarray(values), jnp.int32) for name, values in whole.items()},  # type: ignore[arg-type]
         "layouts": layouts._asdict(),
     }
 

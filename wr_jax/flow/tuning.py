@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable, Sequence
 from statistics import NormalDist
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -26,9 +26,9 @@ STEP = np.array([0.5, 1.5, 2.0, 2.0, 1.5, 1.5, 1.5])
 class Block(NamedTuple):
     """Held-out frames of one regime, and that regime as learnt without them."""
 
-    tables: Float[Array, "4 tick mode mode"]
-    leftover: Float[Array, "y x 2"]
-    history: Float[Array, "frame lag y x 2"]  # about the regime's mean; NaN where missing
+    tables: Float[np.ndarray, "4 tick mode mode"]
+    leftover: Float[np.ndarray, "y x 2"]
+    history: Float[np.ndarray, "frame lag y x 2"]  # about the regime's mean; NaN where missing
 
 
 class Trial(NamedTuple):
@@ -42,14 +42,14 @@ class Trial(NamedTuple):
 
 
 def settings(logs: Float[np.ndarray, "7"], side: int, variance: float) -> tuple[Shape, Float[np.ndarray, "4"]]:
-    values = np.float32(np.exp(logs) * [side, 1, variance, variance, 1, 1, 1])
+    values = np.asarray(np.exp(logs) * [side, 1, variance, variance, 1, 1, 1], np.float32)
     weights = np.append(np.float32(1), values[4:])
     return Shape(*values[:4]), weights / weights.sum()
 
 
 @jax.jit
 def _trial(basis: Array, points: Int[Array, "point"], lags: Array, block: Block, layout: Layout) -> Trial:
-    def at_points(field: Array) -> Array:
+    def at_points(field: Any) -> Array:
         return field.reshape(len(field), -1, 2)[:, points].reshape(len(field), -1)
 
     sensed, leftover = covariance.at_sensors(basis, layout), block.leftover[None]
@@ -63,7 +63,7 @@ def _trial(basis: Array, points: Int[Array, "point"], lags: Array, block: Block,
 def _errors(
     side: int, ticks: int, cells: Array, lags: Array, shape: Shape, weights: Array, trial: Trial
 ) -> Float[Array, "3 frame entry"]:
-    """Errors on the held-out frames, and the standard deviations that the prior expects of them, with and without gusts."""
+    """Errors on the held-out frames, and their expected standard deviations with and without gustiness."""
     part = jax.tree.map(lambda stack: einsum("k,k...->...", weights, stack), trial.parts)
     where: Geometry = covariance.geometry(trial.layout, cells, side, shape.taper, lags, ticks)
     none = jnp.zeros(trial.values.shape[2], jnp.float32)

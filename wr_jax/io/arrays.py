@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import ArrayLike, Float
 
-from wr_jax.errors import InputError
+from wr_jax.errors import InputError, gist
 from wr_jax.fields import Grid, Run
 from wr_jax.io import names, times, units
 
@@ -23,9 +23,7 @@ def reading(source: object) -> Iterator[None]:
     except InputError as error:
         raise InputError(str(error) if str(error).startswith(str(source)) else f"{source}: {error}") from None
     except Exception as error:  # zip, HDF5 and Zarr readers each have their own kinds
-        raise InputError(
-            f"{source}: unreadable or cut short ({str(error).splitlines()[0][:120] if str(error) else type(error).__name__})"
-        ) from error
+        raise InputError(f"{source}: unreadable or cut short ({gist(error)})") from error
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,7 +51,7 @@ class LazyField:
         with reading(self.source):
             for index, (stored, scale) in enumerate(zip(self.components, self.scales, strict=True)):
                 values = np.ma.filled(np.asanyarray(stored[frames]).astype(np.float32, copy=False), np.nan)
-                np.multiply(values[:, *self.order], np.float32(scale), out=field[..., index])
+                np.multiply(values[:, *self.order], np.asarray(scale, np.float32), out=field[..., index])
         if not np.isfinite(field).all():
             field[~(np.isfinite(field[..., 0]) & np.isfinite(field[..., 1]))] = np.nan
         return field
@@ -96,7 +94,8 @@ def from_mapping(arrays: Mapping[str, Any], name: str) -> Run:
     pair = names.components(list(keys))
     if not pair or None in axes[:2]:
         raise InputError(f"{name}: it needs the arrays u, v, x, y and t, and has {', '.join(arrays) or 'none'}")
-    return from_arrays(*(key and arrays[key] for key in (keys[pair[0]], keys[pair[1]], *axes)), name=name)
+    u, v, x, y = (arrays[str(key)] for key in (keys[pair[0]], keys[pair[1]], *axes[:2]))
+    return from_arrays(u, v, x, y, arrays[axes[2]] if axes[2] else None, name=name)
 
 
 def _dimension(dataset: Any, component: Any, choices: Sequence[str]) -> Any:

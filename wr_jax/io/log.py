@@ -75,7 +75,7 @@ def _vectors(header: table.Header, rows: pl.DataFrame, sensor: Sensor, bearing: 
         wind = np.where(size == 0, 0, -1j * size * np.exp(-1j * np.radians(degrees - bearing)))  # it blows *from* there
     else:
         wind = speed(first) + 1j * speed(second)
-    return np.complex64(wind * np.exp(1j * np.radians(sensor.rotation)))  # type: ignore[return-value]
+    return np.asarray(wind * np.exp(1j * np.radians(sensor.rotation)), np.complex64)
 
 
 def _wanted(header: table.Header, sensors: Sequence[Sensor]) -> tuple[list[str], list[str]]:

@@ -40,8 +40,9 @@ def _run_of_frames(name: Path, paths: Sequence[Path], first: vectors.Frames) -> 
     for index, frame in enumerate(itertools.chain([first], map(vectors.read, paths[1:]))):
         if not frame.grid.matches(first.grid) or frame.points != first.points or len(frame.field) > 1:
             raise InputError(
-                f"{paths[index]}: not a frame on the grid of {paths[0].name}: it has {len(frame.field)} x {frame.points:,} "
-                f"vectors on {frame.grid}, against 1 x {first.points:,} on {first.grid}"
+                f"{paths[index]}: not a frame on the grid of {paths[0].name}: it has "
+                f"{len(frame.field)} x {frame.points:,} vectors on {frame.grid}, "
+                f"against 1 x {first.points:,} on {first.grid}"
             )
         field[index] = frame.field[0]
         times.append(np.nan if frame.times is None else frame.times[0])
@@ -105,7 +106,7 @@ def _from_anything(data: Any) -> Iterator[Run]:
         yield from itertools.chain.from_iterable(map(_from_anything, data))
     else:
         raise InputError(
-            f"fields are a path, a Run, an xarray Dataset, a dict of arrays or a list of those, not {type(data).__name__}"
+            f"fields are a path, a Run, a Dataset, a dict of arrays or a list of those, not {type(data).__name__}"
         )
 
 

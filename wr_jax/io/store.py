@@ -138,7 +138,7 @@ def write_runs(path: Path, runs: Sequence[Run]) -> None:
 
 
 def _check_whole(path: Path, dataset: Any) -> None:
-    """Both formats can lose data without a word: a missing chunk, or the end of a classic NetCDF file, reads as fill."""
+    """A missing Zarr chunk, or the lost end of a classic NetCDF file, would read as fill values without a word."""
     if path.is_file():
         with path.open("rb") as file:
             classic = file.read(3) == b"CDF"

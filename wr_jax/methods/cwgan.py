@@ -29,8 +29,8 @@ def _as_measured(batch: Batch, fake: Float[Array, "batch y x 2"]) -> Float[Array
 class CWGAN(NetworkMethod):
     """The generator minimises `-critic + l1_weight * L1`. It predicts from one fixed noise draw."""
 
-    widths: tuple[PositiveInt, ...] = Field((64, 128, 256), min_length=1, max_length=6)
-    critic_widths: tuple[PositiveInt, ...] = Field((64, 128, 256, 512), min_length=1, max_length=6)
+    widths: tuple[PositiveInt, ...] = Field(default=(64, 128, 256), min_length=1, max_length=6)
+    critic_widths: tuple[PositiveInt, ...] = Field(default=(64, 128, 256, 512), min_length=1, max_length=6)
     critic_steps: PositiveInt = 5
     critic_rate: PositiveFloat = 1e-4  # the critic always uses Adam, at this constant rate
     l1_weight: NonNegativeFloat = 100.0

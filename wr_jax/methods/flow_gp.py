@@ -58,9 +58,9 @@ def _weighted_sum(term: Callable[[Array], Any], weight: Float[Array, "part time"
 
 class FlowGP(Method):
     history: bool = True  # False: single frames, like the paper's methods
-    lags: tuple[PositiveFloat, ...] = Field((), max_length=12)  # seconds; by default they follow the flow
+    lags: tuple[PositiveFloat, ...] = Field(default=(), max_length=12)  # seconds; by default they follow the flow
     regimes: bool = True  # False: one Gaussian for all the training directions
-    rank: int = Field(prior.RANK, ge=1, le=1024)  # spatial modes
+    rank: int = Field(default=prior.RANK, ge=1, le=1024)  # spatial modes
 
     block: ClassVar[int] = 256 * 256
 
@@ -99,10 +99,10 @@ class FlowGP(Method):
 
         stacked = jax.lax.map(component, jnp.arange(len(learnt["regime"])))
         parts, mean, expected = jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), stacked)
+        plain = kriging.Kriging().prepare(state["kriging"], layout, stride)
         return Plan(
-            parts, mean, expected, self._stationary(state, layout), kriging.Kriging().prepare(state["kriging"], layout, stride),
-            prior.width(learnt, layout), layout, lags,
-        )  # fmt: skip
+            parts, mean, expected, self._stationary(state, layout), plain, prior.width(learnt, layout), layout, lags
+        )
 
     def _stationary(self, state: State, layout: Layout) -> tuple[Array, Array]:
         """A flow about which only its speed and its roughness are known."""

@@ -78,7 +78,7 @@ class Kriging(Method):
         """For each layout, the range with the least error, and the sill that matches that error."""
         truth = jnp.asarray(fields.frames(runs, min(FIT_FRAMES, FIT_VALUES // runs[0].grid.size)))
         moments = fields.statistics(runs)
-        ranges = np.float32([self.range]) if self.range else RANGES
+        ranges = np.asarray([self.range], np.float32) if self.range else RANGES
         error, variance = map(np.array, zip(*(_trial(reach, truth, layouts) for reach in ranges), strict=True))
         best = error.sum(2).argmin(0), np.arange(error.shape[1])
         sill = (error[best] + 1e-6 * moments.speed**2 + 1e-12) / (variance[best][:, None] + 1e-6)

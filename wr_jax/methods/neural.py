@@ -46,7 +46,7 @@ def random_layout(key: PRNGKeyArray, layouts: Layout, shape: Sequence[int]) -> L
     position = jnp.where(kind < AS_GIVEN, given.position, sensors.perturb(move_key, given, shape).position)
     scattered = kind >= AS_GIVEN + MOVED
     return Layout(
-        jnp.where(scattered, jnp.floor(where * np.float32([shape])), position),
+        jnp.where(scattered, jnp.floor(where * np.asarray([shape], np.float32)), position),
         jnp.where(scattered, jnp.arange(slots, dtype=jnp.float32) <= how_many * slots, given.active),
         given.noise,
     )

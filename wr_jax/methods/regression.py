@@ -59,7 +59,7 @@ class Regression(NetworkMethod):
 class UNet(Regression):
     """The paper's UNet. A fourth width gives the three poolings that its text describes."""
 
-    widths: tuple[PositiveInt, ...] = Field((32, 64, 128), min_length=1, max_length=6)
+    widths: tuple[PositiveInt, ...] = Field(default=(32, 64, 128), min_length=1, max_length=6)
 
     def architecture(self) -> nn.Module:
         return networks.UNet(self.widths)

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
-from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from wr_jax import storage
 from wr_jax.backend import on_cpu, one_off_jit, take, tuned_jit
@@ -33,6 +33,7 @@ class Recipe(Settings):
     schedule: Literal["plateau", "cosine", "constant"] = "cosine"
     decay_patience: PositiveInt = 10  # checks with no gain before `plateau` cuts the rate
     patience: PositiveInt = 20  # checks with no gain before training stops
+    min_gain: NonNegativeFloat = 0.0  # for stopping, a fall in the loss by less than this share is no gain
 
 
 def _matrix_axes(weight: Array) -> Any:
@@ -76,16 +77,18 @@ def _stacked(function: Callable[..., Any], axes: tuple[int | None, ...], count: 
     )
 
 
-def _since_best(validation: Float[np.ndarray, "check"]) -> Int[np.ndarray, "check"]:
+def _since_best(validation: Float[np.ndarray, "check"], min_gain: float = 0.0) -> Int[np.ndarray, "check"]:
     """After each check, how many checks have passed with no gain."""
-    order = np.arange(len(validation))
-    gained = validation < np.minimum.accumulate(np.append(np.inf, validation))[:-1]
-    return order - np.maximum.accumulate(np.where(gained, order, 0))
+    best, waited = np.inf, [0]
+    for loss in validation:
+        best, wait = (loss, 0) if loss < best * (1 - min_gain) else (best, waited[-1] + 1)
+        waited.append(wait)
+    return np.array(waited[1:], int)
 
 
 def stopped_at(recipe: Recipe, validation: Float[np.ndarray, "check"]) -> int | None:
     """The number of checks after which training stops early, if it does."""
-    over = _since_best(validation) >= recipe.patience
+    over = _since_best(validation, recipe.min_gain) >= recipe.patience
     return int(over.argmax()) + 1 if over.any() else None
 
 
@@ -141,24 +144,24 @@ def train(key: PRNGKeyArray, task: Task, recipe: Recipe, data: Any, size: int, o
         """Each epoch is a fresh shuffle, fixed by the seed and the epoch's number."""
         epoch, place = np.divmod(steps[:, None] * recipe.batch + np.arange(recipe.batch), size)
         orders = [np.random.default_rng([*seed, e]).permutation(size) for e in np.unique(epoch)]
-        return np.int32(orders)[epoch - epoch.min(), place]
+        return np.asarray(orders, np.int32)[epoch - epoch.min(), place]
 
     def run(first: int) -> Any:
         key, mine = take((keys, own), slice(first, first + count))
-        learner, structure = (fresh := init(key)), jax.tree.structure(fresh)
+        learner = init(key)
         best, losses = jax.tree.map(np.array, task.weights(learner)), np.zeros((count, 2, 0))
         store = monitor.folder and monitor.folder / f"network-{first}"
         if store and storage.exists(store):
             saved, _ = storage.load(store)
             best, losses = saved["best"], saved["losses"]
-            learner = saved.get("learner") and structure.unflatten(saved["learner"])
+            learner = saved.get("learner") and jax.tree.unflatten(jax.tree.structure(learner), saved["learner"])
 
         def going() -> np.ndarray:
             return np.array([losses.shape[2] * period < budget and not stopped_at(recipe, v) for _, v in losses])
 
         while (live := going()).any():
             steps = np.arange(losses.shape[2] * period, min((losses.shape[2] + 1) * period, budget), dtype=np.int32)
-            rate = np.float32([rates(recipe, validation, steps, budget) for _, validation in losses])
+            rate = np.asarray([rates(recipe, validation, steps, budget) for _, validation in losses], np.float32)
             rows, seen = rows_of(steps), []
             for part in np.split(np.arange(len(steps)), len(steps) if on_cpu() else 1):
                 learner, loss = advance(learner, key, mine, rate[:, part], data, rows[part], steps[part])

@@ -14,7 +14,7 @@ class Constraints(Settings):
     """All lengths are in the grid's unit, and rectangles are (x0, y0, x1, y1)."""
 
     keep_out: tuple[Rectangle, ...] = ()  # edges included, and widened by the tolerance
-    installed: tuple[tuple[float, float], ...] = Field((), max_length=sensors.MAX_SENSORS)  # (x, y); they stay
+    installed: tuple[tuple[float, float], ...] = Field(default=(), max_length=sensors.MAX_SENSORS)  # (x, y); they stay
     spacing: NonNegativeFloat = 0.0  # least distance from a new sensor to any other
     target: Rectangle | None = None  # minimise the error here only
     tolerance: NonNegativeFloat = 0.0  # a sensor may be mounted this far off along each axis

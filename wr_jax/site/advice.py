@@ -58,10 +58,8 @@ def place(
         noise=site.noise * speed,
         look_ahead=max(4, count // 2),
     )
-    new = [
-        Sensor("", *(float(f"{value:.12g}") for value in point))
-        for point in grid.coordinates(found.layout.position[len(installed) :])
-    ]
+    chosen = grid.coordinates(found.layout.position[len(installed) :])
+    new = [Sensor("", float(f"{x:.12g}"), float(f"{y:.12g}")) for x, y in chosen]
     taken = {sensor.name.casefold() for sensor in installed}
     names = (f"s{number}" for number in range(1, 2 * count + 1) if f"s{number}" not in taken)
     sensors = [sensor._replace(name=sensor.name or next(names)) for sensor in (*installed, *new)]

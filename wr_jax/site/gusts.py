@@ -25,8 +25,8 @@ GUST_SECONDS, FILLED = 3.0, 0.8  # a gust's window counts if this share of its r
 class Reporting(Settings):
     period: PositiveFloat = 120.0  # seconds
     limit: PositiveFloat | None = None  # on the gust speed
-    samples: int = Field(32, ge=2, le=256)
-    seed: int = Field(0, ge=0, lt=2**31)
+    samples: int = Field(default=32, ge=2, le=256)
+    seed: int = Field(default=0, ge=0, lt=2**31)
 
 
 def _running_means(

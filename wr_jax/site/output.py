@@ -71,6 +71,12 @@ def picture(grid: Grid, wind: Wind, sensors: Sequence[Sensor], title: str) -> "F
     return figure
 
 
+def _plain(values: np.ndarray) -> Any:
+    if values.dtype.kind != "f":
+        return values.tolist()
+    return np.ma.masked_invalid(values.astype(float).round(5)).tolist()
+
+
 def json_lines(predictor: Predictor, rows: Iterable[Log]) -> Iterator[str]:
     """A JSON object for each row of a live feed. Fields are [y][x] lists, with null where nothing is known."""
     live, last = start(predictor), -np.inf
@@ -78,10 +84,5 @@ def json_lines(predictor: Predictor, rows: Iterable[Log]) -> Iterator[str]:
         for values, time in zip(log.values, log.times.tolist(), strict=True):
             live, wind = step(predictor, live, values, time - last)
             named, last = _named(jax.device_get(wind)), time
-            plain = {
-                k: np.where(np.isfinite(v), v.astype(float).round(5), None) if v.dtype.kind == "f" else v
-                for k, v in named.items()
-            }  # type: ignore[call-overload]
-            yield json.dumps(
-                {"time": times.stamp(time) if log.clock else time} | {k: v.tolist() for k, v in plain.items()}
-            )
+            row = {name: _plain(value) for name, value in named.items()}
+            yield json.dumps({"time": times.stamp(time) if log.clock else time} | row)

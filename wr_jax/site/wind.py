@@ -131,7 +131,11 @@ def predictor(model: Model, points: Float[ArrayLike, "sensor 2"], site: Site = S
         CALM * min(typical, site.speed_scale or np.inf),
     )
     return Predictor(
-        method, state, layout, scaling.expected(learnt, layout), *(jnp.asarray(np.float32(x)) for x in reals)
+        method,
+        state,
+        layout,
+        scaling.expected(learnt, layout),
+        *(jnp.asarray(np.asarray(x), jnp.float32) for x in reals),
     )
 
 
@@ -204,9 +208,7 @@ def _in_chunks(
     """One compiled shape for all chunks; the next is computed while the caller handles this one."""
     steps = np.diff(np.asarray(times, float), prepend=-np.inf)
     if np.shape(values) != (len(steps), *predictor.layout.position.shape) or not len(steps):
-        raise InputError(
-            f"readings must be [time, {len(predictor.layout.active)} sensors, 2], not {np.shape(values)} for {len(steps)} times"
-        )
+        raise InputError(f"readings must be {(len(steps), *predictor.layout.position.shape)}, not {np.shape(values)}")
     if not (steps > 0).all():
         raise InputError(f"time does not increase at reading {np.argmin(steps > 0) + 1}")
     size, past, ready = (
@@ -217,7 +219,11 @@ def _in_chunks(
     for start in range(0, len(steps), size):
         rows = np.minimum(np.arange(start, start + size), len(steps) - 1)
         past, result = program(
-            predictor, past, np.float32(values[rows]), np.float32(np.minimum(steps[rows], 1e9)), *extra
+            predictor,
+            past,
+            np.asarray(values[rows], np.float32),
+            np.asarray(np.minimum(steps[rows], 1e9), np.float32),
+            *extra,
         )
         if ready is not None:
             yield jax.device_get(ready)

@@ -34,19 +34,21 @@ class Ablation(Settings):
 
 
 class Study(Settings):
-    methods: tuple[str, ...] = Field(tuple(METHODS), min_length=1)
-    strategies: tuple[Literal["sdt", "mdt"], ...] = Field(("sdt", "mdt"), min_length=1)
-    placements: tuple[str, ...] = Field(tuple(PLACEMENTS), min_length=1)
+    methods: tuple[str, ...] = Field(default=tuple(METHODS), min_length=1)
+    strategies: tuple[Literal["sdt", "mdt"], ...] = Field(default=("sdt", "mdt"), min_length=1)
+    placements: tuple[str, ...] = Field(default=tuple(PLACEMENTS), min_length=1)
     sensor_counts: tuple[Annotated[int, Field(ge=1, le=MAX_SENSORS)], ...] = Field(
-        (5, 10, 15, 20, 25, 30), min_length=1
+        default=(5, 10, 15, 20, 25, 30), min_length=1
     )
-    perturbations: tuple[Literal["none", "known", "unknown"], ...] = Field(("none", "known", "unknown"), min_length=1)
-    noise: tuple[NonNegativeFloat, ...] = Field((0.0, 0.02), min_length=1)  # shares of the reference wind
-    draws: int = Field(3, ge=1, le=100)
+    perturbations: tuple[Literal["none", "known", "unknown"], ...] = Field(
+        default=("none", "known", "unknown"), min_length=1
+    )
+    noise: tuple[NonNegativeFloat, ...] = Field(default=(0.0, 0.02), min_length=1)  # shares of the reference wind
+    draws: int = Field(default=3, ge=1, le=100)
     test_frames: NonNegativeInt = 240  # score every n-th test frame, about this many; 0 scores them all
     windows: tuple[PositiveInt, ...] = (5, 10, 25, 50)  # in frames, for pre- against post-averaging
     averaging_blocks: PositiveInt = 1  # stretches of the longest window, for each direction
-    seed: int = Field(0, ge=0, lt=2**31)
+    seed: int = Field(default=0, ge=0, lt=2**31)
     ablation: Ablation = Ablation()
     data: Data = Data()
 

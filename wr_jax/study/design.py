@@ -59,14 +59,14 @@ def _cases(
     """A layout's d-th perturbation is the same in every condition, so that conditions compare in pairs."""
     which, condition, draw = np.indices((len(layouts.active), len(conditions), draws)).reshape(3, -1)
     kind, level = (np.array(column)[condition] for column in zip(*conditions, strict=True))
-    nominal = take(jax.tree.map(np.asarray, layouts), which)._replace(noise=np.float32(level * speed))
+    nominal = take(jax.tree.map(np.asarray, layouts), which)._replace(noise=np.asarray(level * speed, np.float32))
     keys = jax.random.split(key, (len(layouts.active), draws))[which, draw]
     moved = jax.vmap(lambda key, layout: sensors.perturb(key, layout, shape).position)(keys, nominal)
 
     def moved_if(rows: np.ndarray) -> Layout:
         return nominal._replace(position=np.where(rows[:, None, None], moved, nominal.position))
 
-    return Case(moved_if(kind != "none"), moved_if(kind == "known"), np.int32(draw))
+    return Case(moved_if(kind != "none"), moved_if(kind == "known"), np.asarray(draw, np.int32))
 
 
 def design(study: Study, strategy: str, split: Split) -> Design:
@@ -111,4 +111,4 @@ def needed(design: Design, wanted: Int[np.ndarray, "wanted"], span: float) -> tu
     following = np.minimum(np.searchsorted(wanted, np.arange(len(clock))), len(wanted) - 1)
     lead = clock[wanted[following]] - clock
     rows = np.flatnonzero((lead >= 0) & (lead <= 1.5 * span))
-    return rows, np.float32(np.cumsum(np.minimum(np.diff(clock[rows], prepend=0), gap)))
+    return rows, np.asarray(np.cumsum(np.minimum(np.diff(clock[rows], prepend=0), gap)), np.float32)

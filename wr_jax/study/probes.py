@@ -40,7 +40,7 @@ def stretches(study: Study, design: Design) -> tuple[Int[np.ndarray, "stretch fr
 def _window_means(values: Float[np.ndarray, "stretch frame *rest"], window: int) -> Float[np.ndarray, "mean *rest"]:
     values = values[:, : values.shape[1] // window * window].reshape(-1, window, *values.shape[2:])
     with np.errstate(invalid="ignore"):
-        return np.float32(np.nansum(values, 1) / np.isfinite(values).sum(1))  # type: ignore[return-value]
+        return np.asarray(np.nansum(values, 1) / np.isfinite(values).sum(1), np.float32)
 
 
 def _call(method: Method, state: State, study: Study, design: Design, layout: Layout) -> tuple[Any, ...]:

@@ -92,7 +92,7 @@ def _items(study: Study, results: Mapping[str, pl.DataFrame], outcomes: Sequence
         )
     shown = [outcome for outcome in outcomes if outcome.design.strategy == last]
     for layout in sorted({0, len(study.sensor_counts) // 2}):
-        caption = f"{last.upper()}, {study.sensor_counts[layout]} {placement} sensors, one test frame: truth, reconstructions and errors."
+        caption = f"{last.upper()}, {study.sensor_counts[layout]} {placement} sensors: one test frame."
         yield Item("Reconstructions", caption, figures.examples(study, shown, layout))
     if len(averaging := results["averaging"]):
         means = averaging.group_by("method", "strategy", "placement", "window", "order", maintain_order=True).agg(
@@ -105,7 +105,7 @@ def _items(study: Study, results: Mapping[str, pl.DataFrame], outcomes: Sequence
             figures.panels(means, methods, "window", "rmse", "placement", "strategy", "order"),
         )
     if len(results["ablation"]):
-        caption = f"{study.ablation.method} with other values of {study.ablation.setting}. Variety is the standard deviation over samples."
+        caption = f"{study.ablation.method} by {study.ablation.setting}. Variety is the spread over samples."
         yield Item("Ablation", caption, results["ablation"])
     if trained := [outcome for outcome in outcomes if outcome.curves]:
         yield Item(
@@ -113,7 +113,7 @@ def _items(study: Study, results: Mapping[str, pl.DataFrame], outcomes: Sequence
             "A network has converged if it stopped early, before its budget ran out.",
             figures.curves(trained),
         )
-    caption = f"With {max(study.sensor_counts)} sensors, on {jax.devices()[0].device_kind}. Times include preparing the layout."
+    caption = f"With {max(study.sensor_counts)} sensors, on {jax.devices()[0].device_kind}. Times include set-up."
     yield Item("Cost", caption, results["costs"])
 
 

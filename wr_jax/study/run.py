@@ -41,7 +41,8 @@ def _designs(study: configs.Study, runs: Sequence[Run]) -> tuple[list[Design], l
         which = f"one in {one.stride} of the" if one.stride > 1 else "all"
         notes.append(
             f"{one.strategy}: trains on {sum(map(len, one.split.training)):,} frames; every method is scored on "
-            f"{which} {len(one.field):,} test frames. Noise is a share of {one.moments.speed:.3g} {runs[0].grid.speed_unit}."
+            f"{which} {len(one.field):,} test frames. "
+            f"Noise is a share of {one.moments.speed:.3g} {runs[0].grid.speed_unit}."
         )
     return designs, notes
 

@@ -1,0 +1,108 @@
+import json
+import subprocess
+
+import numpy as np
+import polars as pl
+import pytest
+import xarray as xr
+
+import wr_jax as wr
+from wr_jax import cli
+from wr_jax.io import read_sensors
+from wr_jax.io.sensor_table import points
+
+
+def wr_jax(line):
+    return cli.main(line.split())
+
+
+def write_log(run, length_scale=1, speed_scale=1):
+    sensors = read_sensors("sensors.csv")
+    values = speed_scale * np.asarray(wr.read(run.load(), wr.layout(run.grid.position(points(sensors) / length_scale))))
+    stamps = np.datetime64("2024-03-01T12:00") + np.round(
+        (run.times - run.times[0]) * 1e3 * length_scale / speed_scale
+    ).astype("m8[ms]")
+    columns = {f"{s.name}_{c}": values[:, i, j] for i, s in enumerate(sensors) for j, c in enumerate("uv")}
+    pl.DataFrame({"time": stamps} | columns).write_csv("log.csv")
+    return stamps
+
+
+@pytest.fixture
+def site(tmp_path, monkeypatch, small_model, patch):
+    monkeypatch.chdir(tmp_path)
+    wr.save_model(small_model("flow_gp"), "model")
+    (tmp_path / "sensors.csv").write_text("name,x,y\na,-0.02,-0.03\nb,0.02,0.02\n")
+    write_log(patch[1][:20])
+    return tmp_path
+
+
+def test_from_files_to_the_wind_on_the_roof(tmp_path, monkeypatch, patch, save_npz, capsys):
+    monkeypatch.chdir(tmp_path)
+    save_npz([patch[0], patch[5]])
+    assert wr_jax("convert runs --out runs.zarr") == 0
+    assert wr_jax("fit runs.zarr --out model --set rank=24") == 0
+    assert wr_jax("place model --sensors 6 --out sensors.csv --length-scale 200 --keep-out -2,-2,2,2 --spacing 2") == 0
+    stamps = write_log(patch[6], 200, 10)
+    assert (
+        wr_jax(
+            "predict model --sensors sensors.csv --readings log.csv --out field.nc --length-scale 200 --area =pad=-2,-2,2,2 --limit 6 --period 20 --samples 4 --picture frame.png"
+        )
+        == 0
+    )
+    printed = capsys.readouterr().out
+    assert all(words in printed for words in ("7 rows x 9 columns", "Missing: 0.0%", "Validation RMSE", "<- placed"))
+    field, truth = xr.load_dataset("field.nc"), 10 * patch[6].load()
+    assert field.v_std.dims == ("time", "y", "x") and abs(field.time.values - stamps).max() < np.timedelta64(1, "us")
+    np.testing.assert_allclose(field.x, np.multiply(patch[6].grid.x, 200))
+    assert np.sqrt(np.mean((field.v.values - truth[..., 1]) ** 2)) < 0.5 * truth[..., 1].std()
+    assert pl.read_csv("field_areas.csv").select("area", "start").row(1) == ("'=pad", "2024-03-01T12:00:20.000")
+    assert all((tmp_path / name).read_bytes().startswith(b"\x89PNG") for name in ("sensors.png", "frame.png"))
+
+
+def test_ocean_radar_with_a_third_missing_runs_end_to_end(shared, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert wr_jax(f"fit {shared('formats/hf_radar_monterey.nc')} --out model") == 0
+    assert wr_jax("place model --sensors 8 --out sensors.csv") == 0
+    write_log(run := wr.read_runs(shared("formats/hf_radar_monterey.nc"))[0])
+    assert wr_jax("predict model --sensors sensors.csv --readings log.csv --out field.zarr") == 0
+    assert "Missing: 34." in capsys.readouterr().out
+    u, truth = xr.load_dataset("field.zarr", consolidated=False).u.values, run.load()[..., 0]
+    assert (np.isnan(u[-1]) == np.isnan(truth).all(0)).all() and np.sqrt(
+        np.nanmean((u - truth) ** 2)
+    ) < 0.7 * np.nanstd(truth)
+
+
+def test_a_live_feed_answers_each_row_as_it_comes_and_agrees_with_the_file(site, python):
+    assert wr_jax("predict model --sensors sensors.csv --readings log.csv --out field.nc") == 0
+    header, *rows = (site / "log.csv").read_text().splitlines(True)
+    with python(
+        "-m", "wr_jax", "predict", "model", "--sensors", "sensors.csv", "--readings", "-", stdin=subprocess.PIPE
+    ) as feed:
+        feed.stdin.write(header)
+        for row, expected in zip(rows, xr.load_dataset("field.nc").u.values, strict=True):
+            print(row, end="", file=feed.stdin, flush=True)
+            np.testing.assert_allclose(json.loads(feed.stdout.readline())["u"], expected, atol=1e-3)
+        assert "line 22: time runs backwards" in feed.communicate(rows[0])[1] and feed.returncode == 1
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ("--out field.nc --length-scale 0.1", "sensors.csv: sensor 'a' at (-0.02, -0.03) is outside the roof"),
+        ("--out field.nc --readings sensors.csv", "no line names a time column"),
+        ("--out field.nc --readings gone.csv", "gone.csv: No such file"),
+        ("--out field.txt", "must end in .nc or .zarr"),
+        ("--out field.nc --area pad=5,5,6,6", "holds no measured grid point"),
+        ("--out field.nc --area pad=0,0,1,1 --report log.csv --overwrite", "already reads or writes that"),
+        ("--out field.nc --picture frame.png --frame 20", "no frame 20"),
+        ("--out field.nc --speed-scale -1", "speed_scale: input should be greater than 0"),
+        ("--out taken.nc", "taken.nc: it exists"),
+        ("", "say what to write"),
+    ],
+)
+def test_bad_input_is_one_line_and_leaves_no_output(site, capsys, flags, cause):
+    (site / "taken.nc").write_text("mine")
+    before = {path: path.stat().st_mtime_ns for path in site.iterdir()}
+    assert wr_jax(f"predict model --sensors sensors.csv --readings log.csv {flags}") == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert cause in line and before == {path: path.stat().st_mtime_ns for path in site.iterdir()}
