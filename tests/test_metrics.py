@@ -1,3 +1,4 @@
+import jax
 import numpy as np
 import pytest
 from hypothesis import given
@@ -41,9 +42,11 @@ def test_missing_points_and_constant_frames_are_skipped():
     truth, guess = rng.normal(1, 0.2, (2, 2, 9, 12, 2)).astype(np.float32)
     holed = truth.copy()
     holed[:, :, 10:] = np.nan
-    assert wr.score(holed, guess) == pytest.approx(wr.score(truth[:, :, :10], guess[:, :, :10]), rel=1e-4)
+    assert wr.score(holed, guess) == pytest.approx(
+        jax.device_get(wr.score(truth[:, :, :10], guess[:, :, :10])), rel=1e-4
+    )
     truth[1] = 3
-    assert wr.score(truth, guess)["ssim"] == pytest.approx(wr.score(truth[:1], guess[:1])["ssim"], rel=1e-4)
+    assert wr.score(truth, guess)["ssim"] == pytest.approx(float(wr.score(truth[:1], guess[:1])["ssim"]), rel=1e-4)
 
 
 def test_edge_cases_of_the_definitions():

@@ -9,11 +9,10 @@ Points = Float[ArrayLike, "point 2"]
 def _correlation(kernel: str, a: Points, b: Points, length: ArrayLike) -> Float[Array, "a b"]:
     from gpjax import kernels
 
-    return (
-        getattr(kernels, kernel)()
-        .cross_covariance(jnp.asarray(a) / length, jnp.asarray(b) / length)
-        .astype(jnp.float32)
-    )
+    # Offsets first: they are exact, where scaled coordinates far from the origin would be rounded.
+    offsets = (jnp.asarray(a)[:, None] - jnp.asarray(b)[None]) / length
+    values = getattr(kernels, kernel)().cross_covariance(offsets.reshape(-1, 2), jnp.zeros((1, 2), offsets.dtype))
+    return values.reshape(offsets.shape[:2]).astype(jnp.float32)
 
 
 def gaussian(a: Points, b: Points, length: ArrayLike) -> Float[Array, "a b"]:

@@ -87,10 +87,10 @@ def test_jit_vmap_and_grad_with_one_trace_for_all_counts(run):
         return jax.vmap(jax.value_and_grad(size), (0, 0))(jnp.array([0.99, 1, 1.01]), layouts)
 
     for layout in (LAYOUT, wr.layout([(2, 2), (4, 6)], 6)):
-        value, slope = errors(wr.stack([layout] * 3))
+        value, slope = np.array(errors(wr.stack([layout] * 3)))
         assert slope[1] == pytest.approx((value[2] - value[0]) / 0.02, rel=0.05, abs=1e-4)
         alone = run(layout, change=lambda values: values.at[9, 0].set(jnp.nan))
-        assert value[1] == pytest.approx((alone.mean**2).mean(), rel=1e-3)
+        assert value[1] == pytest.approx(float((alone.mean**2).mean()), rel=1e-3)
     assert len(traces) == 1
 
 

@@ -89,5 +89,5 @@ def test_its_error_is_differentiable_in_the_sensor_positions(small_model, patch)
 
     position, nudge = jnp.array([(1.4, 2.5), (4.6, 6.3)]), jnp.zeros((2, 2)).at[0, 1].set(0.02)
     assert error(position)[1][0, 1] == pytest.approx(
-        (error(position + nudge)[0] - error(position - nudge)[0]) / 0.04, rel=0.05
+        float(error(position + nudge)[0] - error(position - nudge)[0]) / 0.04, rel=0.05
     )

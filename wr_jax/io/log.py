@@ -24,25 +24,29 @@ class Log(NamedTuple):
     compass: bool  # some sensor gave a direction, so the bearing mattered
 
 
-def _header(source: str, lines: Sequence[str]) -> table.Header | None:
-    """A title may hold a word such as 'date', so of the lines that name a time the fullest is taken."""
-    found = (
-        table.find_header(
-            source,
-            [""] * i + list(lines[i:]),
-            lambda names: len(names) > 2 and bool({*names} & {*times.NAMES}),
-        )
-        for i in range(min(len(lines), 30))
+def _spellings(sensor: Sensor) -> list[list[str]]:
+    """What each of the sensor's columns may be called, the proper name first."""
+    names = (
+        table.label(column or f"{sensor.name}_{q}")[0] for q, column in zip(QUANTITIES, sensor.columns, strict=True)
     )
-    return max(filter(None, found), key=lambda header: len(header.names), default=None)
+    return [[name, f"{name}ection", " ".join(name.rsplit("_", 1))] for name in names]
+
+
+def _header(source: str, lines: Sequence[str], sensors: Sequence[Sensor]) -> table.Header | None:
+    """The line that names a time and a sensor's column: a title may well hold a word such as 'date'."""
+    columns = {name for sensor in sensors for names in _spellings(sensor) for name in names}
+    return table.find_header(source, lines, lambda names: bool({*names} & {*times.NAMES} and {*names} & columns))
+
+
+def _no_header(source: str, lines: Sequence[str], sensors: Sequence[Sensor]) -> InputError:
+    if header := table.find_header(source, lines, lambda names: bool({*names} & {*times.NAMES})):
+        _columns(header, sensors[0])  # raises, naming what is missing
+    return InputError(f"{source}: no line names a time column (time or timestamp) beside the readings")
 
 
 def _columns(header: table.Header, sensor: Sensor) -> tuple[bool, list[str]]:
     """Whether the sensor reports speed and direction, and its two columns."""
-    wanted = [
-        table.label(column or f"{sensor.name}_{q}")[0] for q, column in zip(QUANTITIES, sensor.columns, strict=True)
-    ]
-    found = [header.find([name, f"{name}ection", " ".join(name.rsplit("_", 1))]) for name in wanted]
+    wanted, found = [names[0] for names in _spellings(sensor)], [header.find(names) for names in _spellings(sensor)]
     kinds = [True] if any(sensor.columns[2:]) else [False] if any(sensor.columns) else [False, True]
     for polar in kinds:
         if all(pair := found[2 * polar : 2 * polar + 2]):
@@ -120,14 +124,11 @@ def _log(
     )
 
 
-def _no_time(source: object) -> InputError:
-    return InputError(f"{source}: no line names a time column (time or timestamp) beside the readings")
-
-
 def read_log(path: str | Path, sensors: Sequence[Sensor], bearing: float = 0.0) -> Log:
     """`bearing` is the compass bearing of the grid's +y axis, for sensors that give a direction."""
-    if (header := _header(str(path), table.head(Path(path)))) is None:
-        raise _no_time(path)
+    head = table.head(Path(path))
+    if (header := _header(str(path), head, sensors)) is None:
+        raise _no_header(str(path), head, sensors)
     log = _log(header, table.blocks(Path(path), header, *_wanted(header, sensors)), sensors, bearing, -np.inf)
     if not np.isfinite(log.values).any():
         raise InputError(f"{path}: every reading is missing")
@@ -140,7 +141,9 @@ def follow_log(stream: io.BufferedIOBase, sensors: Sequence[Sensor], bearing: fl
     for number, line in enumerate(iter(lambda: stream.readline(table.MAX_LINE_BYTES), b""), 1):
         if header is None:
             head.append(table.decode(line))
-            header = _header(source, head)
+            header = _header(source, head, sensors)
+            if header is None and table.find_numbers(source, head[-1:], 3):
+                break
             if header is None or header.skip == number:  # no row yet
                 header = None
                 if number >= table.HEAD_LINES:
@@ -149,5 +152,5 @@ def follow_log(stream: io.BufferedIOBase, sensors: Sequence[Sensor], bearing: fl
         if len(rows := table.parse(header, line, number, *_wanted(header, sensors))):
             yield (log := _log(header, [rows], sensors, bearing, last))
             last = log.times[-1]
-    if _header(source, head) is None:
-        raise _no_time(source)
+    if _header(source, head, sensors) is None:
+        raise _no_header(source, head, sensors)

@@ -133,7 +133,11 @@ def _irregular(
     cells = (pl.col("text") + header.separator).str.extract_all(cell)
     table = pl.DataFrame({"text": decode(data).split("\n")}).with_row_index(LINE)
     table = table.filter(~pl.col("text").str.contains(rf'^[\s"{mark}]*$|^\s*# ')).select(LINE, cells=cells)
-    trim, width = f' \t\r\xa0"{header.separator}', len(header.names)
+    trim, width = f" \t\r\xa0{header.separator}", len(header.names)
+
+    def content(name: str) -> pl.Expr:
+        text = pl.col("cells").list.get(header.names.index(name)).str.strip_chars(trim)
+        return text.str.replace(r'^"\s*(.*?)\s*"$', "$1").str.replace_all('""', '"', literal=True).alias(name)
 
     def refuse(rows: pl.DataFrame, cause: Callable[[dict], str]) -> None:
         if len(rows):
@@ -141,15 +145,12 @@ def _irregular(
             raise InputError(f"{header.source}, line {first + row[LINE]}: {cause(row)}")
 
     count = pl.col("cells").list.len()
-    extra = pl.col("cells").list.slice(width).list.join("").str.strip_chars(trim) != ""
+    extra = pl.col("cells").list.slice(width).list.join("").str.strip_chars(trim + '"') != ""
     refuse(
         table.filter((count < width) | extra),
         lambda row: f"{len(row['cells'])} values where there should be {width}; the file is ragged or cut short",
     )
-    table = table.select(
-        LINE,
-        *(pl.col("cells").list.get(header.names.index(n)).str.strip_chars(trim).alias(n) for n in (*numbers, *texts)),
-    )
+    table = table.select(LINE, *map(content, (*numbers, *texts)))
     points = any(table[name].str.contains(".", literal=True).any() for name in numbers)
     for name in numbers:
         text = pl.col(name)

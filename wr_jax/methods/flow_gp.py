@@ -23,6 +23,7 @@ from wr_jax.methods.contract import Estimate, Method, Monitor, State
 from wr_jax.sensors import Layout
 
 MISPLACED, STRANGE = -3.0, -3.0  # log prior odds that the sensors are off, and that no regime applies
+STATIONARY_LENGTH = 0.27  # in grid sides
 NEGLIGIBLE = 3e-3  # a component with less weight than this is skipped
 INTERPOLATION = 0.05  # of a reading's slack: what bilinear interpolation misses between grid points
 
@@ -32,6 +33,7 @@ class Plan(NamedTuple):
     mean: Float[Array, "part entry"]
     expected: Float[Array, "part reading"]  # the mean at the sensors
     stationary: tuple[Float[Array, "reading reading"], Float[Array, "1"]]  # whitening, for its evidence
+    wild: Float[Array, ""]  # the spread of readings that have no pattern at all, as from faulty wiring
     kriging: kriging.Plan
     width: Float[Array, ""]
     layout: Layout
@@ -100,15 +102,14 @@ class FlowGP(Method):
         stacked = jax.lax.map(component, jnp.arange(len(learnt["regime"])))
         parts, mean, expected = jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), stacked)
         plain = kriging.Kriging().prepare(state["kriging"], layout, stride)
-        return Plan(
-            parts, mean, expected, self._stationary(state, layout), plain, prior.width(learnt, layout), layout, lags
-        )
+        rivals = self._stationary(state, layout), learnt["speed"] / 2**0.5 + 1e-6
+        return Plan(parts, mean, expected, *rivals, plain, prior.width(learnt, layout), layout, lags)
 
     def _stationary(self, state: State, layout: Layout) -> tuple[Array, Array]:
         """A flow about which only its speed and its roughness are known."""
         moments, used = state["kriging"], layout.active.astype(jnp.float32)
         spread = (moments["variance"] + (moments["mean"] - moments["mean"].mean((0, 1), keepdims=True)) ** 2).mean()
-        smooth = kernels.matern(layout.position, layout.position, max(moments["mean"].shape[:2]) * 0.4)
+        smooth = kernels.matern(layout.position, layout.position, max(moments["mean"].shape[:2]) * STATIONARY_LENGTH)
         among = (spread * smooth + state["prior"]["speed"] ** 2 / 2) * jnp.outer(used, used)
         among += jnp.diag(
             1 - used + used * (layout.noise**2 + 1e-3 * spread + 1e-5 * state["prior"]["speed"] ** 2 + 1e-12)
@@ -136,7 +137,8 @@ class FlowGP(Method):
         now = odds + covariance.log_evidence(squares[..., 0], count, plan.parts.log_scale[:, :1])
         whiten, log_scale = plan.stationary
         plain = covariance.log_evidence((matmul(values[:, 0], whiten.T) ** 2).sum(1), count, log_scale)
-        fallback = jax.nn.sigmoid(STRANGE + plain - jax.nn.logsumexp(now, 0))
+        wild = covariance.log_evidence(((values[:, 0] / plan.wild) ** 2).sum(1), count, count * jnp.log(plan.wild))
+        fallback = jax.nn.sigmoid(STRANGE + jnp.logaddexp(plain, wild) - jax.nn.logsumexp(now, 0))
         return Evidence(
             innovations,
             covariance.gustiness(squares.sum(2), seen),
