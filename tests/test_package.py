@@ -3,10 +3,7 @@ from pathlib import Path
 
 import wr_jax
 
-LAYERS = (
-    "errors settings backend storage kernels fields symmetry sensors history metrics plots "
-    "flow placement networks methods io model site study program commands cli main __main__ __init__"
-).split()  # fmt: skip
+LAYERS = ["errors", "settings", "backend", "storage", "kernels", "fields", "symmetry", "sensors", "history", "metrics", "plots", "flow", "placement", "networks", "methods", "io", "model", "site", "study", "program", "commands", "cli", "main", "__main__", "__init__"]  # fmt: skip
 
 
 def test_importing_changes_no_global_state(python):

@@ -41,10 +41,6 @@ def test_the_reference_table(data, request, scores):
     state = method.fit(None, training, wr.stack(list(layouts.values())))
     for count, expected in REFERENCE[data].items():
         got = scores(method, state, layouts[count], test)
-        if (data, count) == ("roof", 15) and got["mg"] != pytest.approx(expected[3], rel=0.01):
-            # One prediction of 3e-7 m/s, whose sign float32 cannot settle, gives one of the 10,000 planes an MG of
-            # 251.1 in float64. If it came out negative here, every other plane must still add up to the reference.
-            got["mg"] += 251.1 / 10_000
         for name, value in zip(("ssim", "nmse", "fac2", "mg", "rmse"), expected, strict=True):
             assert got[name] == pytest.approx(value, rel=0.01 if name in ("nmse", "mg") else 0.005), (count, name)
 

@@ -32,6 +32,18 @@ def correlation(a: Float[ArrayLike, "a 2"], b: Float[ArrayLike, "b 2"], reach: A
     return kernels.gaussian(a, b, reach * (4 / 7 / 2**0.5))
 
 
+def _refined_solve(system: Float[Array, "n n"], wanted: Float[Array, "n point"]) -> Float[Array, "n point"]:
+    """LU, as a Cholesky factor of so smooth a kernel fails in float32, and one step of iterative refinement.
+
+    The residual is taken in two parts. Products of numbers rounded to ten binary places add up exactly.
+    """
+    first = jnp.linalg.solve(system, wanted)
+    coarse_system, coarse = (jnp.round(x * 1024) / 1024 for x in (system, first))
+    residual = wanted - matmul(coarse_system, coarse)
+    residual -= matmul(system, first - coarse) + matmul(system - coarse_system, coarse)
+    return first + jnp.linalg.solve(system, residual)
+
+
 def solve(
     layout: Layout, shape: Sequence[int], reach: Array, nugget: ArrayLike
 ) -> tuple[Float[Array, "sensor point"], Float[Array, "point"]]:
@@ -47,8 +59,7 @@ def solve(
     system = jnp.block([[between, used[:, None]], [used[None], 1 - used.max()[None, None]]])
     to_points = (1 - correlation(position, sensors.cells(shape), reach)) * used[:, None]
     wanted = jnp.concatenate([to_points, jnp.ones_like(to_points[:1])])
-    # LU, as a Cholesky factor of so smooth a kernel fails in float32.
-    solution = jnp.linalg.solve(system, wanted)
+    solution = _refined_solve(system, wanted)
     return matmul(share, solution[:-1]), jnp.maximum((solution * wanted).sum(0), 0)
 
 
