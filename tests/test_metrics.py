@@ -43,7 +43,7 @@ def test_missing_points_and_constant_frames_are_skipped():
     holed = truth.copy()
     holed[:, :, 10:] = np.nan
     assert wr.score(holed, guess) == pytest.approx(
-        jax.device_get(wr.score(truth[:, :, :10], guess[:, :, :10])), rel=1e-4
+        jax.tree.map(float, wr.score(truth[:, :, :10], guess[:, :, :10])), rel=1e-4
     )
     truth[1] = 3
     assert wr.score(truth, guess)["ssim"] == pytest.approx(float(wr.score(truth[:1], guess[:1])["ssim"]), rel=1e-4)

@@ -3,12 +3,16 @@ from pathlib import Path
 
 import wr_jax
 
-LAYERS = ["errors", "settings", "backend", "storage", "kernels", "fields", "symmetry", "sensors", "history", "metrics", "plots", "flow", "placement", "networks", "methods", "io", "model", "site", "study", "program", "commands", "cli", "main", "__main__", "__init__"]  # fmt: skip
+LAYERS = [
+    *("errors", "settings", "backend", "storage", "kernels", "fields", "symmetry", "sensors", "history", "metrics"),
+    *("plots", "flow", "placement", "networks", "methods", "io", "model", "site", "study"),
+    *("program", "commands", "cli", "main", "__main__", "__init__"),
+]
 
 
 def test_importing_changes_no_global_state(python):
     code = """
-import os, sys, jax
+import os, sys, jax, polars
 from jax._src import xla_bridge
 before = dict(jax.config.values), dict(os.environ)
 import wr_jax

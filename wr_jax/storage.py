@@ -74,7 +74,12 @@ def _orbax() -> Iterator[Any]:
 
     context, me = ocp.Context(), jax.process_index()
     context.multiprocessing.primary_host, context.multiprocessing.active_processes = me, {me}
-    with _ORBAX, context:
+    with _ORBAX, context, contextlib.ExitStack() as stack:
+        if jax.process_count() > 1:  # this check waits for every host, whatever `active_processes` says
+            from unittest import mock
+
+            check = "orbax.checkpoint.experimental.v1._src.saving.execution._check_directory_consistency"
+            stack.enter_context(mock.patch(check))
         yield ocp
 
 

@@ -71,6 +71,7 @@ def test_a_change_of_zone_is_not_a_jump_in_time(tmp_path):
         ("time,mast_u,mast_v\n2024-01-01 10:00,0,0\nnoon,0,0\n", "line 3: 'noon'"),
         ("time,mast_u,mast_v\n1,0,0\n,0,0\n", "line 3: .* not a time"),
         ("time,mast_u,mast_v\n1,0,0\n2,0", "line 3: 2 values"),
+        ("time,mast_u,mast_v\n45364.54166667,0,0\n45364.54167824,0,0\n", "spreadsheet's date in days"),
         ("time,mast_u [V],mast_v\n1,0,0\n", "not a known unit of speed"),
     ],
 )

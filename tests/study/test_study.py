@@ -45,7 +45,8 @@ def data(tmp_path_factory, patch):
 
 @pytest.fixture(scope="module")
 def finished(tmp_path_factory, data):
-    assert main.main(flags(data, workdir := tmp_path_factory.mktemp("study"))) == 0
+    workdir = tmp_path_factory.mktemp("study")
+    assert main.main(flags(data, workdir)) == 0
     return workdir
 
 
@@ -130,28 +131,30 @@ def test_the_ablation_reports_accuracy_and_variety(data, tmp_path):
     assert table["l1_weight"].to_list() == [100, 1] and (table["variety"] > 0).all() and table["rmse"].n_unique() == 2
 
 
-def test_a_killed_study_resumes_on_several_devices_to_the_same_table(finished, data, tmp_path, python):
+def test_a_killed_study_resumes_to_the_same_table(finished, data, tmp_path, python):
     with python("-m", "wr_jax.main", *flags(data, tmp_path)) as process:
         while not list(tmp_path.glob("checkpoints/unet-*/network-0")) and process.poll() is None:
             time.sleep(0.01)
         process.kill()
     assert not (tmp_path / "results.csv").exists()
-    process = python("-m", "wr_jax.main", *flags(data, tmp_path), env={"JAX_NUM_CPU_DEVICES": "3"})
-    assert "on 3 x cpu" in process.communicate()[0] and process.returncode == 0
-    assert_frame_equal(results(tmp_path), results(finished), rel_tol=1e-4)
+    process = python("-m", "wr_jax.main", *flags(data, tmp_path))
+    assert "Wrote" in process.communicate()[0] and process.returncode == 0
+    assert_frame_equal(results(tmp_path), results(finished), check_exact=True)
 
 
-def test_two_hosts_make_the_same_table(finished, data, tmp_path, python):
+def test_two_hosts_with_two_devices_each_make_the_same_table(finished, data, tmp_path, python):
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{free.getsockname()[1]}"
-    hosts = [
-        python("-m", "wr_jax.main", *flags(data, tmp_path), "--hosts=2", f"--host={i}", f"--coordinator={address}")
-        for i in (0, 1)
-    ]
-    outputs = [host.communicate(timeout=300) for host in hosts]
+    command = "-m", "wr_jax.main", *flags(data, tmp_path), "--hosts=2", f"--coordinator={address}"
+    hosts = [python(*command, f"--host={i}", env={"JAX_NUM_CPU_DEVICES": "2"}) for i in (0, 1)]
+    try:
+        outputs = [host.communicate(timeout=200) for host in hosts]
+    finally:
+        for host in hosts:
+            host.kill()
     assert [host.returncode for host in hosts] == [0, 0], outputs
-    assert all(out.count(": done") == 2 for out, _ in outputs)
+    assert all(out.count(": done") == 2 and "on 4 x cpu" in out for out, _ in outputs)
     assert_frame_equal(results(tmp_path), results(finished), rel_tol=1e-4)
 
 

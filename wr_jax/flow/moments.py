@@ -14,10 +14,16 @@ VEER = 1 / 24  # a wind spread evenly to halfway towards a neighbour has this sh
 Table = Float[np.ndarray, "tick mode mode"]  # table[k] = E c(t) c(t - k ticks)ᵀ
 
 
-def earlier(times: Float[np.ndarray, "time"], lag: float, interval: float) -> Int[np.ndarray, "time"]:
-    """For each frame, the one `lag` seconds before it, or -1."""
-    rows = np.minimum(np.searchsorted(times, times - lag - interval / 2), np.arange(len(times)))
-    return np.where(np.abs(times - lag - times[rows]) <= interval / 2, rows, -1) if lag else np.arange(len(times))
+def earlier(times: Float[np.ndarray, "time"], tick: float, ticks: int) -> Int[np.ndarray, "time"]:
+    """For each frame, the one so many ticks before it, or -1.
+
+    Frames are counted on the run's own regular clock, with gaps left empty: jitter would make the lags inconsistent.
+    """
+    interval = np.median(np.diff(times))
+    slots = np.append(0, np.maximum(np.round(np.diff(times) / interval), 1).cumsum())
+    wanted = slots - ticks * max(1, round(tick / interval))
+    rows = np.searchsorted(slots, wanted)
+    return np.where(slots[rows] == wanted, rows, -1)
 
 
 class Record(NamedTuple):
@@ -78,7 +84,8 @@ def regime_moments(modes: Modes, regimes: Sequence[Regime], records: Sequence[Re
             spread += 2 * VEER * apart
 
         def deviation(basis: np.ndarray) -> np.ndarray:
-            return np.sqrt(np.maximum((np.tensordot(own[0], basis, 1) * basis).sum(0), 0)) + 1e-12
+            variance = np.maximum((np.tensordot(own[0], basis, 1) * basis).sum(0), 0)
+            return np.sqrt(variance + 0.01 * variance.mean() + 1e-20)  # a still or unmeasured point has none
 
         std = deviation(modes.basis)
 

@@ -42,8 +42,7 @@ def _lags(
 
     def correlation(frames: int) -> float:
         pairs = [
-            (c, moments.earlier(run.times, frames * interval, interval))
-            for run, c in zip(runs, modes.coefficients, strict=True)
+            (c, moments.earlier(run.times, interval, frames)) for run, c in zip(runs, modes.coefficients, strict=True)
         ]
         return sum(np.vdot(c[rows >= 0], c[rows[rows >= 0]]) for c, rows in pairs) / (
             sum(np.vdot(c, c) for c, _ in pairs) + 1e-30
@@ -125,14 +124,14 @@ def learn(
     fields.hold_out(runs)  # refuses runs that are too short
     grid, overall = runs[0].grid, fields.statistics(runs)
     modes = reduction.reduce(runs, rank)
-    interval = float(np.median(np.concatenate([np.diff(run.times) for run in runs])))
+    interval = max(float(np.median(np.diff(run.times))) for run in runs)
     tick, ticks = _lags(runs, modes, interval, lags)
     labels = [run.direction if regimes_apart else 0.0 for run in runs]
     found, components = regimes.find(modes.means[:, overall.seen].mean(1), labels, modes.group)
     if len(components) > MAX_REGIMES:
         raise InputError(f"the runs make {len(components)} wind regimes, and the limit is {MAX_REGIMES}")
 
-    pairs = [np.stack([moments.earlier(run.times, k * tick, interval) for k in range(ticks[-1] + 1)]) for run in runs]
+    pairs = [np.stack([moments.earlier(run.times, tick, k) for k in range(ticks[-1] + 1)]) for run in runs]
     records = [moments.record(c, p, np.ones(len(c), bool)) for c, p in zip(modes.coefficients, pairs, strict=True)]
     variance = (
         np.mean([np.trace(r.table[0]) for r in records]) / (2 * overall.seen.sum()) + 1e-8 * overall.speed**2 + 1e-12

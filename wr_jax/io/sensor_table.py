@@ -41,7 +41,7 @@ def read_sensors(path: str | Path) -> list[Sensor]:
     scales = [units.length(header.unit(axis))[0] for axis in "xy"]
     sensors: dict[str, Sensor] = {}
     for row in rows.iter_rows(named=True):
-        place, label = f"{path}, line {row[table.LINE]}", table.unescape(row[name])
+        place, label = f"{path}, line {row[table.LINE]}", " ".join(table.unescape(row[name]).split())
         if not label or not np.isfinite([row["x"], row["y"]]).all():
             raise InputError(f"{place}: a sensor needs a name, an x and a y")
         if label.casefold() in sensors:

@@ -83,6 +83,15 @@ def seconds(header: table.Header, rows: pl.DataFrame, name: str) -> Float[np.nda
     if not np.isfinite(values).all():
         row = int(np.isfinite(values).argmin())
         raise InputError(f"{header.source}, line {lines[row]}: {rows[name][row]!r} is not a time in seconds")
+    if (
+        not header.unit(name)
+        and 30_000 < values.min() < values.max() < 70_000
+        and not np.allclose(values, values.round(4), 0, 1e-7)
+    ):
+        raise InputError(
+            f"{header.source}, line {lines[0]}: {values[0]} could be a spreadsheet's date in days; "
+            f"name the column '{name} [d]' if it is, and '{name} [s]' if it is in seconds"
+        )
     return values * units.seconds(header.unit(name), header.source)
 
 
