@@ -23,19 +23,22 @@ def declared(runs, symmetry):
 
 
 def trial(title, method, training, test, layouts, baseline):
-    """One row: RMSE at each count, its ratio to `baseline`, and the coverage of 90% intervals."""
+    """One row: RMSE at each count, its ratio to `baseline`, the coverage of 90% intervals, and CRPS."""
     layouts = [wr.layout(layout.position, slots=max(COUNTS)) for layout in layouts]
     state = method.fit(jax.random.key(0), training, wr.stack(layouts))
     scores = [common.evaluate(method, state, layout, test) for layout in layouts]
     errors = [score["rmse"] for score in scores]
     cells = (f"{e:.4f} ({e / b:.2f})" for e, b in zip(errors, baseline or errors, strict=True))
-    common.row(title, *cells, " ".join(f"{score['coverage90']:.1%}" for score in scores))
+    coverage, crps = (
+        " ".join(form.format(s[key]) for s in scores) for key, form in (("coverage90", "{:.1%}"), ("crps", "{:.4f}"))
+    )
+    common.row(title, *cells, coverage, crps)
     return errors
 
 
 def ablation(name, training, test):
     uniform, unet = common.uniform_layouts(training, COUNTS), [common.AUTHORS_UNET[name][count] for count in COUNTS]
-    common.row(f"{name} ({common.ORIGIN[name]}); in brackets, over the authors' UNet", *COUNTS, "90% coverage")
+    common.row(f"{name} ({common.ORIGIN[name]}); in brackets, over the authors' UNet", *COUNTS, "90% coverage", "CRPS")
     trial("uniform sensors", wr.FlowGP(), training, test, uniform, unet)
     trial("greedy placement", wr.FlowGP(), training, test, PLACEMENTS["greedy"](training, COUNTS), unet)
     trial("uniform, no history", wr.FlowGP(history=False), training, test, uniform, unet)
@@ -47,7 +50,7 @@ def ablation(name, training, test):
 
 def other_directions(training, test, between):
     uniform, runs = common.uniform_layouts(training, COUNTS), wr.rooftop_runs("none")
-    common.row("roof (simulated); in brackets, over the row above", *COUNTS, "90% coverage")
+    common.row("roof (simulated); in brackets, over the row above", *COUNTS, "90% coverage", "CRPS")
     plain = trial("SDT: Kriging", wr.Kriging(), runs[:3], runs[3:], uniform, None)
     trial("SDT: flow_gp, no symmetry", wr.FlowGP(), runs[:3], runs[3:], uniform, plain)
     middle = [run for run in test if run.direction == 22.5]

@@ -41,6 +41,7 @@ def test_nothing_is_overwritten_unasked_or_pickled(saved, tmp_path):
     model = wr.load_model(SAVED / "format1" / "unet.model")
     with pytest.raises(wr.InputError, match="exists"):
         wr.save_model(model, saved)
+    (tmp_path / "20240131").mkdir()  # named like a checkpoint
     with pytest.raises(wr.InputError, match="folder of other things"):
         wr.save_model(model, tmp_path, overwrite=True)
     wr.save_model(model, saved, overwrite=True)

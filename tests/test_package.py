@@ -4,6 +4,7 @@ from pathlib import Path
 import wr_jax
 
 LAYERS = [
+    "version",
     *("errors", "settings", "backend", "storage", "kernels", "fields", "symmetry", "sensors", "history", "metrics"),
     *("plots", "flow", "placement", "networks", "methods", "io", "model", "site", "study"),
     *("program", "commands", "cli", "main", "__main__", "__init__"),

@@ -42,7 +42,7 @@ def _describe(runs: Sequence[Run]) -> None:
 
 
 def _check_outputs(
-    outputs: Iterable[Path | None], inputs: Iterable[Any], picture: Path | None, overwrite: bool
+    outputs: Iterable[Path | None], inputs: Iterable[Any], picture: Path | None, overwrite: bool, is_model: bool = False
 ) -> None:
     taken = [Path(path).resolve() for path in inputs if isinstance(path, str | Path)]
     if picture and picture.suffix.lower() not in PICTURES:
@@ -50,11 +50,10 @@ def _check_outputs(
     for path in filter(None, (*outputs, picture)):
         if any(other.is_relative_to(path.resolve()) for other in taken):
             raise InputError(f"{path}: this command already reads or writes that; choose another name")
-        storage.check_free(
-            path,
-            overwrite,
-            lambda folder: store.is_zarr(folder) if folder.suffix.lower() == ".zarr" else storage.exists(folder),
-        )
+        if not is_model and any(path.resolve().is_relative_to(other) for other in taken):
+            raise InputError(f"{path}: it is inside a folder that this command reads; write it elsewhere")
+        ours = storage.exists if is_model else lambda folder: folder.suffix.lower() == ".zarr" and store.is_zarr(folder)
+        storage.check_free(path, overwrite, ours)
         taken.append(path.resolve())
 
 
@@ -81,7 +80,7 @@ def fit_files(
     """Fit a model, print its validation error, and save it."""
     from tqdm.auto import tqdm
 
-    _check_outputs([Path(out)], data if isinstance(data, list) else [data], None, overwrite)
+    _check_outputs([Path(out)], data if isinstance(data, list) else [data], None, overwrite, is_model=True)
     runs = io.read_runs(data, frame_rate=frame_rate, symmetry=symmetry)
     _describe(runs)
     with tqdm(

@@ -5,10 +5,8 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-import jax
-
 from wr_jax import program
-from wr_jax.study import config, run_study
+from wr_jax.study import config, hosts, run_study
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -32,9 +30,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     def study() -> None:
         settings = config.load(args.config, overrides)
-        if args.hosts:
-            jax.distributed.initialize(args.coordinator, args.hosts, args.host)
-        run_study(settings, args.workdir, name=args.config.stem if args.config else "grid")
+        host = hosts.join(args.coordinator, args.hosts, args.host) if args.hosts else hosts.Host()
+        run_study(settings, args.workdir, name=args.config.stem if args.config else "grid", host=host)
 
     return program.run(study)
 

@@ -60,7 +60,7 @@ def check_version(path: Path, found: int, known: int) -> None:
 
 
 def _versions(path: Path) -> list[Path]:
-    return sorted(path.absolute().glob("[0-9]" * 8))
+    return sorted(marker.parent for marker in path.absolute().glob("[0-9]" * 8 + "/_CHECKPOINT_METADATA"))
 
 
 def exists(path: Path) -> bool:
@@ -69,17 +69,9 @@ def exists(path: Path) -> bool:
 
 @contextlib.contextmanager
 def _orbax() -> Iterator[Any]:
-    """Orbax, set to work within this process: each host saves its own stores."""
-    from orbax.checkpoint import v1 as ocp
+    from orbax.checkpoint import v1 as ocp  # slow to import
 
-    context, me = ocp.Context(), jax.process_index()
-    context.multiprocessing.primary_host, context.multiprocessing.active_processes = me, {me}
-    with _ORBAX, context, contextlib.ExitStack() as stack:
-        if jax.process_count() > 1:  # this check waits for every host, whatever `active_processes` says
-            from unittest import mock
-
-            check = "orbax.checkpoint.experimental.v1._src.saving.execution._check_directory_consistency"
-            stack.enter_context(mock.patch(check))
+    with _ORBAX:
         yield ocp
 
 

@@ -69,7 +69,7 @@ def test_a_clone_of_the_authors_repository(tmp_path):
     (tmp_path / "dataset").mkdir()
     (tmp_path / "requirements.txt").write_text("numpy\n")
     for name in ("45deg_1", "22deg_10", "22deg_2", "0deg_1"):
-        (tmp_path / "dataset" / f"{name}.csv").write_text(CLEAN)
+        (tmp_path / "dataset" / f"{name}.csv").write_text(CLEAN.replace("-0.875", name[-1]))
     runs = wr.read_runs(tmp_path)
     assert [run.direction for run in runs] == [0, 22.5, 22.5, 45] and runs[1].name.endswith("22deg_2.csv")
     assert [reader.direction_in(n) for n in ("run-30deg.npz", "a_-7.5DEG.nc", "22deg.npz", "run_1.npz")] == [
@@ -207,3 +207,16 @@ def test_units_and_limits():
         wr.Grid(np.arange(2000), np.arange(2000))
     with pytest.raises(wr.InputError, match="time does not increase at frame 2"):
         wr.from_arrays(FIELD[..., 0], FIELD[..., 1], X, Y, [1, 0])
+
+
+def test_frame_numbers_and_degrees_survive_a_conversion(tmp_path):
+    rows = "".join(f"{round(50 * t)},{x},{y},{u},{v},{20 + u}\n" for t, x, y, u, v in ROWS)
+    store.write_runs(tmp_path / "a.nc", [read(tmp_path, "frame,lon,lat,u,v,T\n" + rows)])
+    (run,) = wr.read_runs(tmp_path / "a.nc", frame_rate=10)
+    assert run.times.tolist() == [0, 0.5] and np.ptp(run.grid.y) == pytest.approx(0.25 * 111_195, rel=1e-4)
+
+
+def test_a_copy_of_a_run_is_refused(tmp_path):
+    store.write_runs(tmp_path / "runs.nc", [read(tmp_path, CLEAN)])
+    with pytest.raises(wr.InputError, match="the same frames as"):
+        wr.read_runs(tmp_path)

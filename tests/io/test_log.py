@@ -90,6 +90,13 @@ def test_toa5_from_a_file_and_live(shared, tmp_path):
     np.testing.assert_array_equal(np.concatenate([row.values for row in live]), got.values[:26])
 
 
+def test_a_title_or_a_temperature_is_not_taken_for_a_column(tmp_path):
+    (tmp_path / "sensors.csv").write_text("Sensor positions, x and y in metres\nname,x,y\nMast,0,0\n")
+    assert read_sensors(tmp_path / "sensors.csv") == MAST
+    got = log(tmp_path, "DateTime,mast_u,mast_v,T\n2024-01-01 10:00,1,2,20\n2024-01-01 10:01,-99.9,2,19\n")
+    assert np.diff(got.times).tolist() == [60] and np.isnan(got.values[1]).all()
+
+
 def test_sensor_names_survive_a_round_trip_and_stay_text(tmp_path):
     sensors = [Sensor("=1+1", 1.5, -2, 30), Sensor('a, "b"', 0, 0, 0, ("Ux(1)", "Uy(1)", "", "")), Sensor("007", 3, 3)]
     write_sensors(tmp_path / "sensors.csv", sensors)

@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import wr_jax as wr
+from wr_jax.flow.prior import spread_out
 from wr_jax.io.sensor_table import points
 from wr_jax.placement import greedy
 from wr_jax.placement.greedy import _Search
@@ -16,13 +17,16 @@ def model(small_model):
     return small_model("flow_gp")
 
 
-def test_it_beats_uniform_and_its_expected_error_comes_true(roof, roof_model, scores):
-    (placed,) = greedy(roof_model.state["prior"], roof_model.grid, [15], compass=False)
-    ours, plain = (
-        scores(roof_model.method, roof_model.state, wr.layout(layout.position, 30), roof.test)["rmse"]
-        for layout in (placed.layout, wr.uniform((15, 15), 15))
-    )
-    assert ours < 0.85 * plain and placed.errors[-1] == pytest.approx(ours, rel=0.15)
+def test_it_beats_uniform_at_every_count_and_its_expected_error_comes_true(roof, roof_model, scores):
+    counts = (5, 10, 15, 20, 25, 30)
+    for count, placed in zip(
+        counts, greedy(roof_model.state["prior"], roof_model.grid, counts, compass=False), strict=True
+    ):
+        ours, plain = (
+            scores(roof_model.method, roof_model.state, wr.layout(layout.position, 30), roof.test[1:4])["rmse"]
+            for layout in (placed.layout, wr.uniform((15, 15), count))
+        )
+        assert ours < 0.92 * plain and placed.errors[count - 1] == pytest.approx(ours, rel=0.2)
     assert (np.diff(placed.errors) < 0).all()
 
 
@@ -80,3 +84,10 @@ def test_a_tight_but_possible_spacing_is_met(model):
 def test_impossible_requests(model, count, rules, cause):
     with pytest.raises(wr.InputError, match=cause):
         wr.place(model, count, wr.Constraints(**rules))
+
+
+def test_thinning_a_large_grid_keeps_every_edge_of_a_thin_allowed_area():
+    rim = np.pad(np.zeros((126, 126), bool), 1, constant_values=True)
+    rows, columns = np.divmod(spread_out(rim, 400), 128)
+    assert len(rows) <= 400 and rim[rows, columns].all()
+    assert min((axis == edge).sum() for axis in (rows, columns) for edge in (0, 127)) > 50

@@ -108,3 +108,22 @@ def test_gusts_match_the_true_fields_where_the_mean_field_falls_short(roof, roof
     assert from_mean.mean() < gust.mean() < table["gust"].mean() < 1.1 * gust.mean()
     assert rmse(table["mean_speed"].to_numpy(), speed) < 0.1 * speed.mean()
     assert np.mean((table["p_exceed"].to_numpy() - (gust > limit)) ** 2) < np.var(gust > limit)
+
+
+def test_a_slow_log_reports_no_gusts(small_model, patch):
+    model, run = small_model("flow_gp"), patch[1][:20]
+    table = wr.area_statistics(
+        model,
+        model.grid.coordinates(PATCH.position),
+        wr.read(run.load(), PATCH),
+        60 * np.arange(20),
+        {"all": (-1, -1, 1, 1)},
+        reporting=wr.Reporting(samples=4),
+    )
+    assert table["gust"].null_count() == 10 and table["mean_speed"].min() > 0
+
+
+def test_the_calm_floor_is_a_wind_speed_whatever_the_tunnel_s(small_model):
+    model = small_model("flow_gp")
+    site = wr.predictor(model, [(0, 0)], wr.Site(length_scale=200))
+    assert site.calm * model.flow["prior"]["speed"] == pytest.approx(0.8)

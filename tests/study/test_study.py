@@ -154,7 +154,7 @@ def test_two_hosts_with_two_devices_each_make_the_same_table(finished, data, tmp
         for host in hosts:
             host.kill()
     assert [host.returncode for host in hosts] == [0, 0], outputs
-    assert all(out.count(": done") == 2 and "on 4 x cpu" in out for out, _ in outputs)
+    assert all(out.count(": done") == 2 and "on 2 x cpu" in out for out, _ in outputs)
     assert_frame_equal(results(tmp_path), results(finished), rel_tol=1e-4)
 
 

@@ -27,12 +27,14 @@ GAP_STATIONARY = 0.1  # of the flow's variance: how wrong a regime between two m
 
 
 def spread_out(usable: Bool[np.ndarray, "y x"], at_most: int) -> Int[np.ndarray, "point"]:
-    """Flat indices of the usable points, thinned to a lattice if there are too many."""
-    for step in range(1, max(usable.shape)):
-        row, column = np.indices(usable.shape) % step == step // 2
-        if 0 < (chosen := usable & row & column).sum() <= at_most:
-            return np.flatnonzero(chosen)
-    return np.flatnonzero(usable)[:at_most]
+    """Flat indices of the usable points; if there are too many, the most central of each block of cells."""
+    cells = np.argwhere(usable)
+    for step in range(1, max(usable.shape) + 1):
+        central = np.argsort(((cells % step - (step - 1) / 2) ** 2).sum(1), kind="stable")
+        _, first = np.unique((cells // step @ [usable.shape[1], 1])[central], return_index=True)
+        if len(first) <= at_most:
+            break
+    return np.flatnonzero(usable)[central[first]]
 
 
 def _lags(

@@ -12,8 +12,6 @@ from wr_jax.errors import InputError, gist
 from wr_jax.fields import Grid, Run
 from wr_jax.io import names, times, units
 
-EARTH_RADIUS = 6_371_000.0
-
 
 @contextlib.contextmanager
 def reading(source: object) -> Iterator[None]:
@@ -95,6 +93,8 @@ def from_mapping(arrays: Mapping[str, Any], name: str) -> Run:
     if not pair or None in axes[:2]:
         raise InputError(f"{name}: it needs the arrays u, v, x, y and t, and has {', '.join(arrays) or 'none'}")
     u, v, x, y = (arrays[str(key)] for key in (keys[pair[0]], keys[pair[1]], *axes[:2]))
+    if str(axes[0]).lower() in names.LONGITUDE:
+        x, y = units.project(x, y)
     return from_arrays(u, v, x, y, arrays[axes[2]] if axes[2] else None, name=name)
 
 
@@ -125,28 +125,20 @@ def from_dataset(dataset: Any, name: str) -> Run:
         )
         u, v = (part.transpose(..., y.dims[0], x.dims[0]) for part in (u, v))
         t = _dimension(dataset, u, (*times.NAMES, str(u.dims[0]).lower()))
-        if t is None or u.dims[0] in names.FRAME or t.attrs.get("units") == "frame":
-            clock = None
-        else:
-            clock = (
-                t.values
-                if t.dtype.kind in "mM"
-                else t.values.astype(float) * units.seconds(t.attrs.get("units", ""), name)
-            )
+        counted = t is None or u.dims[0] in names.FRAME or t.attrs.get("units") == "frame"
+        clock = None if t is None else t.values
+        if not counted and t.dtype.kind not in "mM":
+            clock = t.values.astype(float) * units.seconds(t.attrs.get("units", ""), name)
         stated = [str(array.attrs.get("units", "")) for array in (x, y, u, v)]
         if stated[0].startswith("deg") or any(
-            x is dataset.variables[key] for key in dataset.variables if str(key).lower() in names.X[-3:-1]
+            x is v for k, v in dataset.variables.items() if str(k).lower() in names.LONGITUDE
         ):
-            east, north = np.unwrap(np.radians(x.values.astype(float))), np.radians(y.values.astype(float))
-            x, y = (
-                EARTH_RADIUS * np.cos(north.mean()) * (east - east.mean()),
-                EARTH_RADIUS * (north - north.mean()),
-            )
+            x, y = units.project(x.values, y.values)
             stated[:2] = "m", "m"
         if units.length(stated[0]) != units.length(stated[1]) or units.speed(stated[2]) != units.speed(stated[3]):
             raise InputError(f"x and y, and u and v, must share their units, which are {', '.join(stated)}")
         direction = dataset.attrs.get("wind_direction")
-        return from_arrays(
+        run = from_arrays(
             u,
             v,
             x,
@@ -157,3 +149,4 @@ def from_dataset(dataset: Any, name: str) -> Run:
             length_unit=stated[0],
             speed_unit=stated[2],
         )
+        return dataclasses.replace(run, grid=dataclasses.replace(run.grid, time_unit="frame")) if counted else run

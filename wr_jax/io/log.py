@@ -13,7 +13,7 @@ from wr_jax.errors import InputError
 from wr_jax.io import table, times, units
 from wr_jax.io.sensor_table import QUANTITIES, Sensor
 
-FASTEST = 200.0  # m/s: anything beyond is a logger's code for a fault, such as 7999 or -9999
+FASTEST = 98.0  # m/s: anything beyond is a logger's code for a fault, such as -99, 99.9 or 7999
 MAX_READINGS = 2**28  # rows times sensors
 
 

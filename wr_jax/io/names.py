@@ -94,6 +94,7 @@ V = (
         "surface_northward_sea_water_velocity",
     ),
 )
+LONGITUDE = ("lon", "longitude")
 FRAME = ("frame", "snapshot", "step")
 
 

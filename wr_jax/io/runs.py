@@ -110,6 +110,19 @@ def _from_anything(data: Any) -> Iterator[Run]:
         )
 
 
+def _check_distinct(runs: Sequence[Run]) -> None:
+    """A copy of a run, such as its conversion beside it, would put the same frames in training and in the test."""
+    seen: dict[Any, Run] = {}
+    for run in runs:
+        if len(run) == 1 and len(runs) > 1:
+            raise InputError(
+                f"{run.name}: it holds one frame; give the folder of text exports, or one file for each run"
+            )
+        mark = run.direction, len(run), np.nan_to_num(run.take(np.array([0, len(run) // 2]))).round(4).tobytes()
+        if (first := seen.setdefault(mark, run)) is not run:
+            raise InputError(f"{run.name}: it holds the same frames as {first.name}; remove one of the two")
+
+
 def read_runs(data: Any, *, frame_rate: float | None = None, symmetry: Symmetry | None = None) -> list[Run]:
     """Read a path, an xarray Dataset, a dict of arrays, a Run, or a list of those.
 
@@ -129,6 +142,7 @@ def read_runs(data: Any, *, frame_rate: float | None = None, symmetry: Symmetry 
             )
         if not run.grid.matches(runs[0].grid):
             raise InputError(f"{run.name}: its grid ({run.grid}) is not that of {runs[0].name} ({runs[0].grid})")
+    _check_distinct(runs)
     grid = dataclasses.replace(runs[0].grid, symmetry=symmetry or runs[0].grid.symmetry)
     with arrays.reading(runs[0].name):
         symmetries.group(grid)

@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Float
 
 from wr_jax import storage
-from wr_jax.errors import InputError
+from wr_jax.errors import InputError, gist
 from wr_jax.fields import Grid, Run
 from wr_jax.io import arrays
 
@@ -70,11 +70,17 @@ def _netcdf(path: Path, sizes: Mapping[str, int], attributes: Mapping[str, Any])
         variable.setncatts(dict(attributes))
         return variable
 
-    with netCDF4.Dataset(path, "w") as file:
+    file = netCDF4.Dataset(path, "w")
+    try:
         file.setncatts(dict(attributes))
         for name, size in sizes.items():
             file.createDimension(name, size)
         yield create
+    finally:
+        try:
+            file.close()
+        except RuntimeError as error:
+            raise InputError(f"{path.parent}: cannot write here; is the disk full? ({gist(error)})") from error
 
 
 def velocity(grid: Grid, name: str, long_name: str, **more: str) -> Variables:
@@ -109,7 +115,10 @@ def create(
 
         def write(start: int, block: Mapping[str, np.ndarray]) -> None:
             for name, values in block.items():
-                stored[name][start : start + len(values)] = values
+                try:
+                    stored[name][start : start + len(values)] = values
+                except (RuntimeError, ValueError) as error:  # how netCDF4 and tensorstore report a full disk
+                    raise InputError(f"{path}: cannot write it; is the disk full? ({gist(error)})") from error
 
         yield write
 

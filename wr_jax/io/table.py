@@ -52,6 +52,8 @@ def decode(data: bytes) -> str:
 
 def head(path: Path) -> list[str]:
     """The first lines of a text file."""
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path}: not a file (a piped log goes to `--readings -`)")
     if path.stat().st_size > MAX_FILE_BYTES:
         raise InputError(f"{path}: a table may be at most {MAX_FILE_BYTES >> 30} GB; split it into runs")
     with path.open("rb") as file:
@@ -84,7 +86,7 @@ def label(cell: str) -> tuple[str, str]:
 
 def find_header(source: str, lines: Sequence[str], wanted: Callable[[Sequence[str]], bool]) -> Header | None:
     """The first line whose column names are `wanted`. Lines of words below it give units, or are skipped."""
-    for (index, line), separator in itertools.product(enumerate(lines), SEPARATORS):
+    for separator, (index, line) in itertools.product(SEPARATORS, enumerate(lines)):
         cells = split(line.lstrip("#%"), separator)
         names, units = zip(*map(label, cells), strict=True) if cells else ((), ())
         if wanted(names):

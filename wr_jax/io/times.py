@@ -10,18 +10,8 @@ from jaxtyping import Float
 from wr_jax.errors import InputError
 from wr_jax.io import table, units
 
-NAMES = (
-    "time",
-    "timestamp",
-    "t",
-    "datetime",
-    "date time",
-    "date_time",
-    "date/time",
-    "time_s",
-    "seconds",
-    "date",
-)
+# The most trusted first: `t` is last, as it is often a temperature.
+NAMES = ("time", "timestamp", "datetime", "date time", "date_time", "date/time", "time_s", "seconds", "date", "t")
 DATES = {  # by the look of the first one, once tidied
     r"\d{4}-": ["%Y-%m-%d"],
     r"\d{8}\b": ["%Y%m%d"],

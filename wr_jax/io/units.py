@@ -2,6 +2,9 @@
 
 import re
 
+import numpy as np
+from jaxtyping import ArrayLike, Float
+
 from wr_jax.errors import InputError
 
 METRES = {"m": 1.0, "cm": 1e-2, "mm": 1e-3, "um": 1e-6, "km": 1e3, "ft": 0.3048, "in": 0.0254}
@@ -20,6 +23,7 @@ SPELLINGS = {
     r"f[oe]{2}t": "ft", r"inch(?:es)?": "in", r"knots|kts": "kt", r"frames": "frame", r"[ _]per[ _]": "/",
     r"[ .*·]*(s|h)(?:\^|\*\*)?(?:-1|⁻¹)": r"/\1", r"\s": "",
 }  # fmt: skip
+EARTH_RADIUS = 6_371_000.0
 UNSTATED = ("", "-", "1")
 
 
@@ -51,3 +55,9 @@ def seconds(unit: str, source: str) -> float:
     if plain not in (*SECONDS, *UNSTATED):
         raise InputError(f"{source}: {unit!r} is not a unit of time; use one of {', '.join(SECONDS)}")
     return SECONDS.get(plain, 1.0)
+
+
+def project(longitude: Float[ArrayLike, "x"], latitude: Float[ArrayLike, "y"]) -> tuple[np.ndarray, np.ndarray]:
+    """Degrees to metres east and north of the centre."""
+    east, north = np.unwrap(np.radians(np.asarray(longitude, float))), np.radians(np.asarray(latitude, float))
+    return EARTH_RADIUS * np.cos(north.mean()) * (east - east.mean()), EARTH_RADIUS * (north - north.mean())

@@ -35,7 +35,7 @@ def read(path: Path) -> Frames:
     x, y = header.find(names.X) or "", header.find(names.Y) or ""
     u, v = (header.find([name]) or "" for name in names.components(header.names) or ())
     time, flags = (
-        header.find((*times.NAMES, *names.FRAME)),
+        header.find((*times.NAMES[:-1], *names.FRAME, "t")),
         [name for name in dialects.VALID if name in header.names],
     )
     first = dict(zip(header.names, table.split("".join(lines[header.skip :][:1]), header.separator), strict=False))
@@ -43,6 +43,8 @@ def read(path: Path) -> Frames:
     rows = table.read(path, header, [x, y, u, v, *flags, *([time] if time and not texts else [])], texts)
     if len(lost := rows.filter(~(pl.col(x).is_finite() & pl.col(y).is_finite()))):
         raise InputError(f"{path}, line {lost[table.LINE][0]}: x or y is missing")
+    if time == "t" and not texts and rows.select(x, y).n_unique() == len(rows) and rows[time].n_unique() > 1:
+        time = None  # one frame, and T is its temperature
     if stated and not time and stated != len(rows):
         raise InputError(f"{path}: its header promises {stated:,} vectors and it has {len(rows):,}; is it cut short?")
 
@@ -83,6 +85,8 @@ def read(path: Path) -> Frames:
         )
     field = np.full(listed.size, complex(np.nan, np.nan), np.complex64)
     field[index] = vectors.view(np.complex64)[:, 0]
+    if x in names.LONGITUDE:
+        (xs, ys), length_unit = units.project(xs, ys), "m"
     timed = not counted and (time or moment is not None)
     try:
         grid = Grid(xs * x_scale, ys * y_scale, length_unit, speed_unit, "s" if timed else "frame")  # type: ignore[arg-type]

@@ -22,8 +22,9 @@ from wr_jax.methods import kriging
 from wr_jax.methods.contract import Estimate, Method, Monitor, State
 from wr_jax.sensors import Layout
 
-MISPLACED, STRANGE = -3.0, -3.0  # log prior odds that the sensors are off, and that no regime applies
+MISPLACED, STRANGE = -1.5, -3.0  # log prior odds that the sensors are off, and that no regime applies
 STATIONARY_LENGTH = 0.27  # in grid sides
+HISTORY_DISCOUNT = 0.5
 NEGLIGIBLE = 3e-3  # a component with less weight than this is skipped
 INTERPOLATION = 0.05  # of a reading's slack: what bilinear interpolation misses between grid points
 
@@ -129,12 +130,14 @@ class FlowGP(Method):
         odds = jnp.tile(jnp.float32([0, MISPLACED]), len(plan.mean) // 2)[:, None] - jnp.log(len(plan.mean) / 2)
         seen = count * window.depth[None].astype(jnp.float32)
         evidence = covariance.log_evidence(squares.sum(2), seen, plan.parts.log_scale[:, window.depth - 1])
-        # Lags are far from independent in their errors of model, so their evidence is discounted.
-        weight = jax.nn.softmax(odds + evidence / jnp.sqrt(window.depth[None].astype(jnp.float32)), 0)
-        weight = jnp.maximum(weight - NEGLIGIBLE, 0)
+        now = covariance.log_evidence(squares[..., 0], count, plan.parts.log_scale[:, :1])
+        # History speaks for a regime, at a discount since its lags share their errors of model. It says little
+        # about placement: a misplaced sensor's readings are as smooth in time as any.
+        past = (evidence - now).reshape(-1, 2, frames).mean(1).repeat(2, 0) * HISTORY_DISCOUNT
+        now += odds
+        weight = jnp.maximum(jax.nn.softmax(now + past, 0) - NEGLIGIBLE, 0)
 
         # The stationary kernel has no model of time, so the contest with it is on this frame alone.
-        now = odds + covariance.log_evidence(squares[..., 0], count, plan.parts.log_scale[:, :1])
         whiten, log_scale = plan.stationary
         plain = covariance.log_evidence((matmul(values[:, 0], whiten.T) ** 2).sum(1), count, log_scale)
         wild = covariance.log_evidence(((values[:, 0] / plan.wild) ** 2).sum(1), count, count * jnp.log(plan.wild))

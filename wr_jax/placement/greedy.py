@@ -71,11 +71,12 @@ class _Posterior:
         rows = self.among[:, order].reshape(directions, len(order) * width, -1)
         block = rows.reshape(*rows.shape[:2], -1, width)[:, :, order].reshape(*rows.shape[:2], -1).astype(float)
         last = np.linalg.solve(block, np.eye(block.shape[1])[None, :, -width:]).swapaxes(1, 2)
-        whiten = np.linalg.solve(np.linalg.cholesky(last[..., -width:]), last).astype(np.float32)
+        whiten = np.linalg.solve(np.linalg.cholesky(last[..., -width:]), last)
         at_sites = (whiten @ rows).swapaxes(1, 2)
         at_target = whiten @ prior_cross[:, order].reshape(*rows.shape[:2], -1)
-        self.cross += (sign * at_sites @ at_target).reshape(self.cross.shape)
-        at_sites = at_sites.reshape(self.own.shape).astype(float)
+        # Only this large product is in float32. The site blocks are nearly singular, and would drift in it.
+        self.cross += (at_sites.astype(np.float32) @ (sign * at_target).astype(np.float32)).reshape(self.cross.shape)
+        at_sites = at_sites.reshape(self.own.shape)
         self.own += sign * at_sites @ at_sites.swapaxes(2, 3)
         self.variance += sign * float((at_target**2).sum())
         self.chosen = others if sign > 0 else order
@@ -92,7 +93,9 @@ class _Search:
         compass: bool,
     ) -> None:
         cells, self.installed = sensors.cells(grid.shape), len(rules.installed)
-        candidates = cells[prior.spread_out(rules.allowed(grid, usable), MAX_CANDIDATES)]
+        allowed = rules.allowed(grid, usable)
+        nearby = prior.spread_out(allowed & rules.wanted(grid, usable), MAX_CANDIDATES // 4) if rules.target else []
+        candidates = cells[np.union1d(prior.spread_out(allowed, MAX_CANDIDATES), nearby).astype(int)]
         self.position = np.concatenate([rules.installed_at(grid), candidates])
         self.clash = rules.clashes(grid.coordinates(self.position))
         targets = cells[prior.spread_out(rules.wanted(grid, usable), prior.TARGET_POINTS)]
@@ -105,9 +108,9 @@ class _Search:
         by_site = np.arange(count * width).reshape(len(lags), count, 2).swapaxes(0, 1).reshape(count, width)
         among = np.stack([np.asarray(joint.among)[np.ix_(by_site.ravel(), by_site.ravel())] for joint in joints])
         self.prior_cross = np.stack([np.asarray(joint.cross)[by_site] for joint in joints])
-        own = np.stack([np.asarray(joint.among)[by_site[..., None], by_site[:, None]] for joint in joints]).astype(
-            float
-        )
+        among = (among + among.swapaxes(1, 2)) / 2  # exactly symmetric, or taking a site away would not undo adding it
+        blocks = np.arange(count * width).reshape(count, width)
+        own = among[:, blocks[..., None], blocks[:, None]].astype(float)
         variance = sum(float(joint.variance.sum()) for joint in joints)
         self.state = _Posterior(
             among.reshape(len(joints), count, width, -1), self.prior_cross.copy(), own, variance, []

@@ -35,6 +35,7 @@ def _running_means(
     """For each chunk: its rows, its speeds, and their means over the last 3 seconds (NaN if too few rows)."""
     first = np.searchsorted(times, times - GUST_SECONDS * (1 - 1e-6), "right")
     interval = np.median(np.diff(times)) if len(times) > 1 else 0.0
+    interval *= interval <= GUST_SECONDS / 2  # a slower log cannot show a gust, so no window is ever filled
     start, tail = 0, None
     for speeds in chunks:
         rows = slice(start, start := start + len(speeds))

@@ -24,9 +24,9 @@ from wr_jax.site import scaling
 
 PAST_ROWS = 512  # history reaches back at most this many rows, live and in bulk alike
 CHUNK_VALUES = 2**21
-# A typical speed scale is the root of the length scale (14 for 1:200, so 10 m/s from 0.7). The default
-# window is this many ticks at that speed, and below this share of it time stops slowing down.
-WINDOW_TICKS, CALM = 1000, 0.1
+# The default window is this many ticks in a typical wind, and below a share of that wind time stops slowing.
+# At the training data's own size, its own speed is typical.
+TYPICAL_WIND, WINDOW_TICKS, CALM = 8.0, 1000, 0.1
 UNTIMED_WINDOW = 120.0  # seconds, for a model whose training frames had no times
 
 
@@ -110,10 +110,8 @@ def predictor(model: Model, points: Float[ArrayLike, "sensor 2"], site: Site = S
     learnt, position = model.flow["prior"], model.grid.position(np.asarray(points) / site.length_scale)
     if np.isnan(position).any():
         raise InputError(f"sensor {np.isnan(position).any(1).argmax() + 1} is outside the grid")
-    layout, typical = (
-        sensors.layout(position, noise=site.noise * float(learnt["speed"])),
-        site.length_scale**0.5,
-    )
+    layout = sensors.layout(position, noise=site.noise * float(learnt["speed"]))
+    typical = TYPICAL_WIND / max(float(learnt["speed"]), 1e-6) if site.length_scale > 1 else 1.0
     # With no time scale to go by, a vanishing tick makes every row a frame on its own.
     timed = model.grid.time_unit == "s"
     tick = float(learnt["tick"]) * site.length_scale if timed else 1e-12

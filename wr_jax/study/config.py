@@ -45,7 +45,7 @@ class Study(Settings):
     )
     noise: tuple[NonNegativeFloat, ...] = Field(default=(0.0, 0.02), min_length=1)  # shares of the reference wind
     draws: int = Field(default=3, ge=1, le=100)
-    test_frames: NonNegativeInt = 240  # score every n-th test frame, about this many; 0 scores them all
+    test_frames: NonNegativeInt = 150  # score every n-th test frame, about this many; 0 scores them all
     windows: tuple[PositiveInt, ...] = (5, 10, 25, 50)  # in frames, for pre- against post-averaging
     averaging_blocks: PositiveInt = 1  # stretches of the longest window, for each direction
     seed: int = Field(default=0, ge=0, lt=2**31)

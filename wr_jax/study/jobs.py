@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import threading
+import time
 import urllib.parse
 from collections.abc import Sequence
 from concurrent import futures
@@ -11,7 +12,6 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jax.experimental import multihost_utils
 from tqdm.auto import tqdm
 
 from wr_jax import storage
@@ -22,6 +22,7 @@ from wr_jax.methods.contract import Curve
 from wr_jax.study import probes
 from wr_jax.study.config import Study
 from wr_jax.study.design import Design
+from wr_jax.study.hosts import Host
 from wr_jax.study.scoring import score_cases
 
 CPU_THREADS = 3  # one small network cannot keep the cores busy, and compiling uses only one
@@ -67,6 +68,7 @@ class Job:
 
     def score(self, stop: threading.Event) -> None:
         if storage.exists(self.folder / "scores"):
+            tqdm.write(f"{self.title}: scores kept from an earlier run")
             return
         with tqdm(
             total=100,
@@ -96,8 +98,12 @@ class Job:
         storage.save(self.folder / "scores", arrays, {"curves": [curve._asdict() for curve in self.monitor.curves]})
         tqdm.write(f"{self.title}: done")
 
-    def time(self) -> None:
-        if self.variant is None and not storage.exists(self.folder / "costs"):
+    @property
+    def finished(self) -> bool:
+        return storage.exists(self.folder / ("costs" if self.variant is None else "scores"))
+
+    def measure_costs(self) -> None:
+        if not self.finished:
             storage.save(self.folder / "costs", probes.costs(self.method, self.state, self.study, self.design))
 
     def outcome(self) -> Outcome:
@@ -108,10 +114,10 @@ class Job:
         return Outcome(self.name, self.design, self.variant, arrays["tallies"], arrays.get("probes", {}), curves, costs)
 
 
-def run_jobs(jobs: Sequence[Job]) -> list[Outcome]:
+def run_jobs(jobs: Sequence[Job], host: Host) -> list[Outcome]:
     """Hosts share out the jobs and meet in the workdir. On a host, each method gets a thread and a device."""
     mine, devices, stop = (
-        jobs[jax.process_index() :: jax.process_count()],
+        jobs[host.number :: host.of],
         jax.local_devices(),
         threading.Event(),
     )
@@ -130,6 +136,10 @@ def run_jobs(jobs: Sequence[Job]) -> list[Outcome]:
         finally:
             stop.set()
     for method in methods:
-        work(method, Job.time)
-    multihost_utils.sync_global_devices("jobs") if jax.process_count() > 1 else None
+        work(method, Job.measure_costs)
+    for job in jobs:
+        if not job.finished:
+            print(f"Waiting for another host to finish {job.title}.", flush=True)
+        while not job.finished:
+            time.sleep(1)
     return [job.outcome() for job in jobs]

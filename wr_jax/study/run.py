@@ -15,6 +15,7 @@ from wr_jax.methods import Method
 from wr_jax.study import config as configs
 from wr_jax.study import report, tables, workdir
 from wr_jax.study.design import Design, design
+from wr_jax.study.hosts import Host
 from wr_jax.study.jobs import Job, Outcome, run_jobs
 from wr_jax.study.splits import STRATEGIES
 
@@ -59,6 +60,7 @@ def run_study(
     folder: str | Path | None = None,
     extra_methods: Mapping[str, Method] | None = None,
     name: str = "study",
+    host: Host = Host(),
 ) -> pl.DataFrame:
     """Run or resume a study in `folder` (by default `out/<name>-<checksum>`), and return its results table."""
     study, methods, variants = configs.resolve(config or configs.default_config(), extra_methods or {})
@@ -80,9 +82,9 @@ def run_study(
         Job(study.ablation.method, method, study, designs[-1], folder, value) for value, method in variants.items()
     ]
     with one_blas_thread():
-        outcomes = run_jobs(jobs)
+        outcomes = run_jobs(jobs, host)
     results = tables.tables(study, outcomes, methods.get(study.ablation.method))
-    if jax.process_index() > 0:
+    if host.number > 0:
         return results["results"]
 
     short = ", ".join(_unconverged(jobs, outcomes))

@@ -14,7 +14,7 @@ from wr_jax.backend import einsum, on_cpu, take, tuned_jit
 from wr_jax.methods import Method, State
 from wr_jax.study.design import Case, Design, needed
 
-SAMPLES, SAMPLE_EVERY = 4, 16  # where a method has samples but no std: this many, at every n-th scored frame
+SAMPLES, SAMPLE_EVERY = 8, 25  # where a method has samples but no std: this many, at every n-th scored frame
 CPU_CASES, ACCELERATOR_VALUES = 6, 2**25  # for each device, in one call
 
 

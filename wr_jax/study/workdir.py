@@ -12,6 +12,7 @@ from wr_jax.fields import Run
 from wr_jax.methods import Method
 from wr_jax.study.config import Study
 from wr_jax.study.tables import TABLES
+from wr_jax.version import __version__
 
 OUTPUTS = ("checkpoints", "report.html", *(f"{name}.csv" for name in TABLES))
 
@@ -24,7 +25,7 @@ def record(study: Study, methods: Mapping[str, Method], runs: Sequence[Run]) -> 
         for chunk in run.chunks():
             digest.update(chunk.tobytes())
     sections = {name: method.model_dump(mode="json") for name, method in methods.items()}
-    return study.model_dump(mode="json") | sections | {"data_sha256": digest.hexdigest()}
+    return study.model_dump(mode="json") | sections | {"data_sha256": digest.hexdigest(), "wr_jax": __version__}
 
 
 def default(name: str, record: Mapping[str, Any]) -> Path:
