@@ -94,8 +94,8 @@ class _Search:
     ) -> None:
         cells, self.installed = sensors.cells(grid.shape), len(rules.installed)
         allowed = rules.allowed(grid, usable)
-        nearby = prior.spread_out(allowed & rules.wanted(grid, usable), MAX_CANDIDATES // 4) if rules.target else []
-        candidates = cells[np.union1d(prior.spread_out(allowed, MAX_CANDIDATES), nearby).astype(int)]
+        nearby = prior.spread_out(allowed & rules.wanted(grid, usable) & bool(rules.target), MAX_CANDIDATES // 4)
+        candidates = cells[np.union1d(prior.spread_out(allowed, MAX_CANDIDATES), nearby)]
         self.position = np.concatenate([rules.installed_at(grid), candidates])
         self.clash = rules.clashes(grid.coordinates(self.position))
         targets = cells[prior.spread_out(rules.wanted(grid, usable), prior.TARGET_POINTS)]
