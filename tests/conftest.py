@@ -91,7 +91,8 @@ def scores():
     def scores(method, state, layout, runs, told=None):
         truth = np.concatenate([run.load() for run in runs])
         times = np.concatenate([run.times + 20 * index for index, run in enumerate(runs)])
-        estimate = method.reconstruct(state, told or layout, wr.Readings(wr.read(truth, layout), times))
+        values = wr.sensors.add_noise(jax.random.key(0), wr.read(truth, layout), layout)
+        estimate = method.reconstruct(state, told or layout, wr.Readings(values, times))
         return jax.tree.map(float, wr.score(truth, estimate.mean, estimate.std))
 
     return scores

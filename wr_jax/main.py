@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from wr_jax import program
-from wr_jax.study import config, hosts, run_study
+from wr_jax.study import config, run_study
+from wr_jax.study.jobs import Host
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -18,19 +19,20 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--config", type=Path, help="a Python file with get_config(); default: the whole grid")
     parser.add_argument("--workdir", type=Path, help="default: out/<config>-<checksum of settings and data>")
-    parser.add_argument("--hosts", type=int, help="how many hosts share the study, and the workdir")
-    parser.add_argument("--host", type=int, help="this host's number, from 0")
-    parser.add_argument("--coordinator", metavar="ADDRESS:PORT", help="where host 0 listens")
+    parser.add_argument("--hosts", type=int, default=1, help="how many hosts share the study, and the workdir")
+    parser.add_argument("--host", type=int, default=0, help="this host's number, from 0")
     argv = sys.argv[1:] if argv is None else argv
     keys = dict.fromkeys(flag.partition("=")[0][2:] for flag in argv if flag.startswith("--config."))
     for key in keys:
         parser.add_argument(f"--{key}", dest=key, help=argparse.SUPPRESS)
     args = parser.parse_args(argv)
+    if not 0 <= args.host < args.hosts:
+        parser.error("--host must be from 0 to one less than --hosts")
     overrides = [(key.removeprefix("config."), getattr(args, key)) for key in keys]
 
     def study() -> None:
         settings = config.load(args.config, overrides)
-        host = hosts.join(args.coordinator, args.hosts, args.host) if args.hosts else hosts.Host()
+        host = Host(args.host, args.hosts)
         run_study(settings, args.workdir, name=args.config.stem if args.config else "grid", host=host)
 
     return program.run(study)

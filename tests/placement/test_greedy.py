@@ -9,7 +9,7 @@ import wr_jax as wr
 from wr_jax.flow.prior import spread_out
 from wr_jax.io.sensor_table import points
 from wr_jax.placement import greedy
-from wr_jax.placement.greedy import _Search
+from wr_jax.placement.greedy import NOISE_FLOOR, _Search
 
 
 @pytest.fixture(scope="module")
@@ -19,11 +19,12 @@ def model(small_model):
 
 def test_it_beats_uniform_at_every_count_and_its_expected_error_comes_true(roof, roof_model, scores):
     counts = (5, 10, 15, 20, 25, 30)
+    noise = NOISE_FLOOR * roof_model.state["prior"]["speed"]  # which the expected error includes
     for count, placed in zip(
         counts, greedy(roof_model.state["prior"], roof_model.grid, counts, compass=False), strict=True
     ):
         ours, plain = (
-            scores(roof_model.method, roof_model.state, wr.layout(layout.position, 30), roof.test[1:4])["rmse"]
+            scores(roof_model.method, roof_model.state, wr.layout(layout.position, 30, noise), roof.test[1:4])["rmse"]
             for layout in (placed.layout, wr.uniform((15, 15), count))
         )
         assert ours < 0.92 * plain and placed.errors[count - 1] == pytest.approx(ours, rel=0.2)

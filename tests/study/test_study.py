@@ -1,7 +1,6 @@
 import dataclasses
 import json
 import re
-import socket
 import time
 from pathlib import Path
 
@@ -143,10 +142,7 @@ def test_a_killed_study_resumes_to_the_same_table(finished, data, tmp_path, pyth
 
 
 def test_two_hosts_with_two_devices_each_make_the_same_table(finished, data, tmp_path, python):
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        address = f"127.0.0.1:{free.getsockname()[1]}"
-    command = "-m", "wr_jax.main", *flags(data, tmp_path), "--hosts=2", f"--coordinator={address}"
+    command = "-m", "wr_jax.main", *flags(data, tmp_path), "--hosts=2"
     hosts = [python(*command, f"--host={i}", env={"JAX_NUM_CPU_DEVICES": "2"}) for i in (0, 1)]
     try:
         outputs = [host.communicate(timeout=200) for host in hosts]

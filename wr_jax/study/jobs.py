@@ -22,10 +22,16 @@ from wr_jax.methods.contract import Curve
 from wr_jax.study import probes
 from wr_jax.study.config import Study
 from wr_jax.study.design import Design
-from wr_jax.study.hosts import Host
 from wr_jax.study.scoring import score_cases
 
 CPU_THREADS = 3  # one small network cannot keep the cores busy, and compiling uses only one
+
+
+class Host(NamedTuple):
+    """Which of several machines that share one workdir this is."""
+
+    number: int = 0
+    of: int = 1
 
 
 class Outcome(NamedTuple):

@@ -15,8 +15,7 @@ from wr_jax.methods import Method
 from wr_jax.study import config as configs
 from wr_jax.study import report, tables, workdir
 from wr_jax.study.design import Design, design
-from wr_jax.study.hosts import Host
-from wr_jax.study.jobs import Job, Outcome, run_jobs
+from wr_jax.study.jobs import Host, Job, Outcome, run_jobs
 from wr_jax.study.splits import STRATEGIES
 
 
