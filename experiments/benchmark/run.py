@@ -3,7 +3,7 @@
     python experiments/benchmark/run.py [--keras PYTHON] [--sides 15 64] [--parts arrays networks files growth]
 
 It needs the `test` extra and python-sensors. --keras is a Python that has TensorFlow. The data is the bundled
-simulation, resampled to each side and repeated to each length. About 10 minutes for a side of 15 on 2 cores.
+simulation, resampled to each side and repeated to each length. Expect tens of minutes on 2 cores.
 """
 
 import argparse
@@ -196,16 +196,21 @@ def networks(side, args):
     if keras:
         row("72 Keras networks at paper size, 30 epochs each", "", f"{24 * 30 * epochs / 3600:.0f} h", "", "projected")
 
-    site = wr.predictor(wr.fit([record(side, 1000)]), run.grid.coordinates(wr.uniform((side, side), 8).position))
+    live_step(side, keras)
+
+
+def live_step(side, keras):
+    run = record(side, 1000)
+    site = wr.predictor(wr.fit([run]), run.grid.coordinates(wr.uniform((side, side), 8).position))
     live, values = [wr.start(site)], np.asarray(wr.read(run.load(), site.layout))[0]
 
-    def live_step():
+    def step():
         live[0], wind = wr.step(site, live[0], values, 0.008)
         return wind
 
     compare(
         "flow_gp: a live step, 8 sensors",
-        timer(live_step),
+        timer(step),
         keras and keras.timer("unet", side, [1], False),
         "Keras UNet",
     )
