@@ -19,8 +19,8 @@ def get_config() -> ConfigDict:
     config.test_frames = 100
     config.windows = (5, 10)
     config.ablation.values = ()
-    brief = {"steps": 150, "check_every": 50, "optimiser": "adam", "batch": 8, "learning_rate": 3e-3}
+    brief = {"steps": 90, "check_every": 30, "optimiser": "adam", "batch": 8, "learning_rate": 3e-3}
     config.unet.update(brief, widths=(16, 32))
     config.vitae.update(brief, depth=1)
-    config.cwgan.update(brief, widths=(16, 32), critic_widths=(16, 32))
+    config.cwgan.update(brief, widths=(16,), critic_widths=(16,))
     return config
