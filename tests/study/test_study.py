@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+import polars.selectors as cs
 import pytest
 from polars.testing import assert_frame_equal
 
@@ -151,7 +152,11 @@ def test_two_hosts_with_two_devices_each_make_the_same_table(finished, data, tmp
             host.kill()
     assert [host.returncode for host in hosts] == [0, 0], outputs
     assert all(out.count(": done") == 2 and "on 2 x cpu" in out for out, _ in outputs)
-    assert_frame_equal(results(tmp_path), results(finished), rel_tol=1e-4)
+    tables = results(tmp_path), results(finished)
+    # Programs for other device counts round differently, which moves a point or two across these scores' thresholds.
+    stepped = cs.matches("^(fac2|mg|coverage)|_spread$")
+    assert_frame_equal(*(table.select(~stepped) for table in tables), rel_tol=1e-4)
+    assert_frame_equal(*(table.select(stepped) for table in tables), rel_tol=5e-3, abs_tol=2e-3)
 
 
 def test_another_study_s_workdir_is_refused(finished, data, patch, save_npz, tmp_path, capsys):
