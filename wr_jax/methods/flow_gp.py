@@ -59,6 +59,15 @@ def _weighted_sum(term: Callable[[Array], Any], weight: Float[Array, "part time"
     return jax.lax.scan(add, zero, jnp.arange(len(weight)))[0]
 
 
+def _after(result: Array, layout: Layout) -> Layout:
+    """The same layout, but only once `result` is ready.
+
+    Under vmap on a CPU, jaxlib's factorisations wait on the thread pool that runs them, so as many at once as there
+    are cores never finish. This keeps ours in single file.
+    """
+    return layout._replace(noise=layout.noise + 0 * jax.lax.stop_gradient(result[0, 0]))
+
+
 class FlowGP(Method):
     history: bool = True  # False: single frames, like the paper's methods
     lags: tuple[PositiveFloat, ...] = Field(default=(), max_length=12)  # seconds; by default they follow the flow
@@ -78,7 +87,9 @@ class FlowGP(Method):
         return Memory(state["prior"]["tick"], state["prior"]["ticks"]) if self.history else None
 
     def prepare(self, state: State, layout: Layout, stride: Int[Array, ""]) -> Plan:
-        learnt, memory = state["prior"], self.memory(state)
+        plain = kriging.Kriging().prepare(state["kriging"], layout, stride)
+        stationary = self._stationary(state, _after(plain.weights, layout))
+        learnt, memory, layout = state["prior"], self.memory(state), _after(stationary[0], layout)
         shape, ticks = learnt["basis"].shape[1:3], learnt["regimes"]["table"].shape[1]
         lags = jnp.zeros(1, jnp.int32) if memory is None else history.lags(memory, stride)
         where = covariance.geometry(layout, sensors.cells(shape), max(shape), learnt["shape"]["taper"], lags, ticks)
@@ -102,8 +113,7 @@ class FlowGP(Method):
 
         stacked = jax.lax.map(component, jnp.arange(len(learnt["regime"])))
         parts, mean, expected = jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), stacked)
-        plain = kriging.Kriging().prepare(state["kriging"], layout, stride)
-        rivals = self._stationary(state, layout), learnt["speed"] / 2**0.5 + 1e-6
+        rivals = stationary, learnt["speed"] / 2**0.5 + 1e-6
         return Plan(parts, mean, expected, *rivals, plain, prior.width(learnt, layout), layout, lags)
 
     def _stationary(self, state: State, layout: Layout) -> tuple[Array, Array]:
