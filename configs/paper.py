@@ -21,19 +21,14 @@ def get_config() -> ConfigDict:
     config.kriging.range = 10.0
     recipe = {
         "per_layout": True,
+        "residual": False,
         "optimiser": "adam",
         "batch": 8,
         "steps": 0,
         "checks": 100,
         "check_every": 0,
     }
-    regression = {
-        "learning_rate": 1e-3,
-        "schedule": "plateau",
-        "decay_patience": 10,
-        "patience": 20,
-        "residual": False,
-    }
+    regression = {"learning_rate": 1e-3, "schedule": "plateau", "decay_patience": 10, "patience": 20}
     config.unet.update(recipe | regression)
     config.vitae.update(recipe | regression)
     config.cwgan.update(recipe, learning_rate=1e-4, schedule="constant", patience=10, watch="generator")

@@ -1,7 +1,8 @@
 """The conditional Wasserstein GAN with a gradient penalty."""
 
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -41,13 +42,20 @@ class CWGAN(NetworkMethod):
     learning_rate: PositiveFloat = 3e-3
     watch: Literal["generator", "l1"] = "l1"  # the validation loss that picks the best weights
 
+    span: ClassVar[float] = 6.0  # about the data's range, which is the paper's unit and the limit of the tanh
+
+    def architecture(self) -> nn.Module:
+        return Generator(self.widths)
+
     def target_scaling(self, training: np.ndarray, centre: np.ndarray, spread: float) -> tuple[Any, Any]:
+        if self.residual:
+            return super().target_scaling(training, centre, spread)
         low, high = np.nanmin(training), np.nanmax(training)
         return np.full(2, low), (high - low) or 1.0
 
     def init(self, key: PRNGKeyArray, inputs: Float[Array, "1 y x 3"]) -> dict[str, Any]:
         generator_key, critic_key = jax.random.split(key)
-        weights = Generator(self.widths).init(generator_key, inputs, _latent(key, 1))
+        weights = self.network.init(generator_key, inputs, _latent(key, 1))
         critic = Critic(self.critic_widths).init(critic_key, inputs, inputs[..., :2])
         return {
             "weights": weights,
@@ -76,7 +84,7 @@ class CWGAN(NetworkMethod):
         latent = _latent(latent_key, len(batch.inputs))
         # The generator does not change while the critic learns, so one forward pass serves all six updates.
         fake, backward = jax.vjp(
-            lambda weights: _as_measured(batch, Generator(self.widths).apply(weights, batch.inputs, latent)),  # type: ignore[arg-type]
+            lambda weights: _as_measured(batch, self.network.apply(weights, batch.inputs, latent)),  # type: ignore[arg-type]
             learner["weights"],
         )
 
@@ -105,7 +113,7 @@ class CWGAN(NetworkMethod):
 
     def loss(self, learner: Any, batch: Batch) -> Float[Array, ""]:
         latent = _latent(jax.random.key(0), len(batch.inputs))
-        fake: Any = Generator(self.widths).apply(learner["weights"], batch.inputs, latent)
+        fake: Any = self.network.apply(learner["weights"], batch.inputs, latent)
         error = batch.mean(jnp.abs(fake - batch.target))
         if self.watch == "l1":
             return error
@@ -114,7 +122,7 @@ class CWGAN(NetworkMethod):
 
     def draw(self, key: PRNGKeyArray, state: State, plan: Plan, window: Window) -> Float[Array, "time y x 2"]:
         latent = jnp.broadcast_to(_latent(key, 1), (len(window.times), LATENT))
-        return self.predict(Generator(self.widths), state, plan, window, latent)
+        return self.predict(state, plan, window, latent)
 
     def estimate(self, state: State, plan: Plan, window: Window) -> Estimate:
         return Estimate(self.draw(jax.random.key(0), state, plan, window))

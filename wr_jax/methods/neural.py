@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -57,13 +58,32 @@ def _inputs(scaling: State, plan: Voronoi, active: Array, values: Float[Array, "
     return plan.fill(jnp.where(active[None, :, None], scaled, 0))
 
 
+class Residual(nn.Module):
+    """A network that corrects the Voronoi fill."""
+
+    inner: nn.Module
+    span: float  # the output's unit, in the input's
+
+    def __call__(self, x: Float[Array, "batch y x 3"], *rest: Any) -> Float[Array, "batch y x 2"]:
+        return x[..., :2] / self.span + self.inner(x, *rest)
+
+
 class NetworkMethod(Method, Recipe):
     """A network from the Voronoi fill and the sensor mask to the field."""
 
     per_layout: bool = False  # one network for each layout given to `fit`, as in the paper
+    residual: bool = True  # learn a correction to the fill, which is quicker than learning the field
 
+    span: ClassVar[float] = 1.0  # the targets' unit, in standard deviations of the training data
     block: ClassVar[int] = 32 * 256
     holds_out: ClassVar[bool] = True
+
+    def architecture(self) -> nn.Module:
+        raise NotImplementedError
+
+    @property
+    def network(self) -> nn.Module:
+        return Residual(self.architecture(), self.span) if self.residual else self.architecture()
 
     def init(self, key: PRNGKeyArray, inputs: Float[Array, "1 y x 3"]) -> dict[str, Any]:
         """A fresh learner: the network's variables under `weights`, and whatever else training needs."""
@@ -79,7 +99,7 @@ class NetworkMethod(Method, Recipe):
 
     def target_scaling(self, training: np.ndarray, centre: np.ndarray, spread: float) -> tuple[Any, Any]:
         """The offset and scale that turn the network's output into a field."""
-        return centre, spread
+        return centre, spread * self.span
 
     def examples(self, key: PRNGKeyArray, scaling: State, truth: Float[Array, "batch y x 2"], layouts: Layout) -> Batch:
         def one(key: PRNGKeyArray, frame: Float[Array, "y x 2"]) -> tuple[Array, Array]:
@@ -148,9 +168,8 @@ class NetworkMethod(Method, Recipe):
         voronoi = sensors.voronoi(layout, state["scaling"]["x"], state["scaling"]["y"])
         return Plan(take(state["weights"], chosen), voronoi, layout.active)
 
-    def predict(
-        self, network: Any, state: State, plan: Plan, window: Window, *extra: Any
-    ) -> Float[Array, "time y x 2"]:
+    def predict(self, state: State, plan: Plan, window: Window, *extra: Any) -> Float[Array, "time y x 2"]:
         scaling = state["scaling"]
-        output = network.apply(plan.weights, _inputs(scaling, plan.voronoi, plan.active, window.values[:, 0]), *extra)
+        inputs = _inputs(scaling, plan.voronoi, plan.active, window.values[:, 0])
+        output: Any = self.network.apply(plan.weights, inputs, *extra)
         return output * scaling["scale"] + scaling["offset"][None, None, None]

@@ -14,25 +14,7 @@ from wr_jax.methods.neural import Batch, NetworkMethod, Plan
 from wr_jax.methods.training import descend, optimiser
 
 
-class Residual(nn.Module):
-    """A network that corrects the Voronoi fill."""
-
-    inner: nn.Module
-
-    def __call__(self, x: Float[Array, "batch y x 3"], train: bool = False) -> Float[Array, "batch y x 2"]:
-        return x[..., :2] + self.inner(x, train)
-
-
 class Regression(NetworkMethod):
-    residual: bool = True  # learn a correction to the fill, which is quicker than learning the field
-
-    def architecture(self) -> nn.Module:
-        raise NotImplementedError
-
-    @property
-    def network(self) -> nn.Module:
-        return Residual(self.architecture()) if self.residual else self.architecture()
-
     def init(self, key: PRNGKeyArray, inputs: Float[Array, "1 y x 3"]) -> dict[str, Any]:
         weights = self.network.init(key, inputs)
         return {"weights": weights, "moments": optimiser(self.optimiser).init(weights["params"])}
@@ -53,7 +35,7 @@ class Regression(NetworkMethod):
         return batch.mean((output - batch.target) ** 2)
 
     def estimate(self, state: State, plan: Plan, window: Window) -> Estimate:
-        return Estimate(self.predict(self.network, state, plan, window))
+        return Estimate(self.predict(state, plan, window))
 
 
 class UNet(Regression):
