@@ -1,13 +1,17 @@
 """Training runs reduced to coefficients on one spatial basis, so that all else is independent of the grid."""
 
 import dataclasses
+import functools
 from collections.abc import Iterator, Sequence
 
+import jax
+import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Float
-from scipy import linalg, ndimage
+import scipy
+from jaxtyping import Array, ArrayLike, Float
 
 from wr_jax import fields, symmetry
+from wr_jax.backend import matmul
 from wr_jax.fields import Run
 
 BASIS_FRAMES, BASIS_VALUES = 4096, 2**26
@@ -19,7 +23,9 @@ def fill(values: Float[np.ndarray, "time y x 2"], width: float) -> Float[np.ndar
     if known.all():
         return values
     zeroed, weights = np.where(known, values, 0), known.astype(values.dtype)
-    total, weight = (ndimage.gaussian_filter(x, width, axes=(1, 2), radius=round(4 * width)) for x in (zeroed, weights))
+    total, weight = (
+        scipy.ndimage.gaussian_filter(x, width, axes=(1, 2), radius=round(4 * width)) for x in (zeroed, weights)
+    )
     return np.where(known, values, total / (weight + 1e-3))
 
 
@@ -45,11 +51,14 @@ class Modes:
         return np.tensordot(coefficients, self.basis, 1)
 
 
-def _leading(snapshots: Float[np.ndarray, "frame entry"], rank: int) -> Float[np.ndarray, "mode entry"]:
-    if len(snapshots) >= snapshots.shape[1]:
-        return linalg.eigh((snapshots.T @ snapshots).astype(float))[1].T[::-1][:rank].astype(np.float32)
-    weights = linalg.eigh((snapshots @ snapshots.T).astype(float))[1].T[::-1][:rank].astype(np.float32)
-    return linalg.qr((weights @ snapshots).T, mode="economic")[0].T
+@functools.partial(jax.jit, static_argnums=1)
+def pod(snapshots: Float[ArrayLike, "frame entry"], modes: int) -> Float[Array, "mode entry"]:
+    """The leading orthonormal modes of centred snapshots, from the smaller of their two Gram matrices."""
+    snapshots = jnp.asarray(snapshots)
+    if snapshots.shape[0] >= snapshots.shape[1]:
+        return jnp.linalg.eigh(matmul(snapshots.T, snapshots))[1].T[::-1][:modes]
+    weights = jnp.linalg.eigh(matmul(snapshots, snapshots.T))[1].T[::-1][:modes]
+    return jnp.linalg.qr(matmul(weights, snapshots).T)[0].T
 
 
 def reduce(runs: Sequence[Run], rank: int) -> Modes:
@@ -77,8 +86,8 @@ def reduce(runs: Sequence[Run], rank: int) -> Modes:
             *anomalies(run[min(index * step // len(group), len(run) - 1) :: step], mean),
         )
     ]
-    basis = _leading(np.concatenate(snapshots).reshape(-1, 2 * grid.size), rank).reshape(-1, *grid.shape, 2)
-    modes = Modes(np.ascontiguousarray(basis), group, means, np.zeros_like(means), [])
+    basis = np.asarray(pod(np.concatenate(snapshots).reshape(-1, 2 * grid.size), rank))
+    modes = Modes(basis.reshape(-1, *grid.shape, 2), group, means, np.zeros_like(means), [])
     for run, mean, leftover in zip(runs, means, modes.leftover, strict=True):
         parts = []
         for chunk in anomalies(run, mean):

@@ -10,18 +10,10 @@ from jaxtyping import Array, Float, Int
 
 from wr_jax import fields, sensors
 from wr_jax.backend import matmul
+from wr_jax.flow.modes import pod
 from wr_jax.sensors import Layout
 
 MAX_SIDE, MAX_VALUES = 2048, 2**27  # where both frames and entries exceed the first, frames are thinned
-
-
-@functools.partial(jax.jit, static_argnums=1)
-def pod(snapshots: Float[Array, "frame entry"], modes: int) -> Float[Array, "mode entry"]:
-    """The leading orthonormal modes of centred snapshots, from the smaller of their two Gram matrices."""
-    if snapshots.shape[0] >= snapshots.shape[1]:
-        return jnp.linalg.eigh(matmul(snapshots.T, snapshots))[1].T[::-1][:modes]
-    weights = jnp.linalg.eigh(matmul(snapshots, snapshots.T))[1].T[::-1][:modes]
-    return jnp.linalg.qr(matmul(weights, snapshots).T)[0].T
 
 
 @functools.partial(jax.jit, static_argnums=1)
