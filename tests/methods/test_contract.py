@@ -91,7 +91,9 @@ def test_jit_vmap_and_grad_with_one_trace_for_all_counts(run):
         assert slope[1] == pytest.approx((value[2] - value[0]) / 0.02, rel=0.05, abs=1e-4)
         alone = run(layout, change=lambda values: values.at[9, 0].set(jnp.nan))
         assert value[1] == pytest.approx(float((alone.mean**2).mean()), rel=1e-3)
+    text = errors.lower(wr.stack([LAYOUT] * 3)).as_text()
     assert len(traces) == 1
+    assert not re.search(r"@lapack.*tensor<\d+x\d+x\d+x", text), "batched factorisations deadlock on a CPU"
 
 
 def test_it_lowers_for_accelerators_with_no_float64_or_callback(model, truth):

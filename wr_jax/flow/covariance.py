@@ -8,11 +8,10 @@ noise, which the taper and the fade suppress.
 
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, Int
 
-from wr_jax import kernels, sensors
+from wr_jax import kernels, linalg, sensors
 from wr_jax.backend import einsum, matmul
 from wr_jax.sensors import Layout
 
@@ -129,9 +128,8 @@ class Conditioned(NamedTuple):
 
 
 def whitening(among: Float[Array, "n n"], lags: int) -> tuple[Float[Array, "n n"], Float[Array, "lag"]]:
-    factor = jnp.linalg.cholesky(among, symmetrize_input=False)
-    whiten = jax.scipy.linalg.solve_triangular(factor, jnp.eye(len(factor), dtype=factor.dtype), lower=True)
-    return whiten, jnp.log(factor.diagonal()).reshape(lags, -1).sum(1).cumsum()
+    whiten, logs = linalg.whitening(among)
+    return whiten, logs.reshape(lags, -1).sum(1).cumsum()
 
 
 def condition(prior: Joint, lags: int) -> Conditioned:

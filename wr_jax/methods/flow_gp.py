@@ -59,15 +59,6 @@ def _weighted_sum(term: Callable[[Array], Any], weight: Float[Array, "part time"
     return jax.lax.scan(add, zero, jnp.arange(len(weight)))[0]
 
 
-def _after(result: Array, layout: Layout) -> Layout:
-    """The same layout, but only once `result` is ready.
-
-    Under vmap on a CPU, jaxlib's factorisations wait on the thread pool that runs them, so as many at once as there
-    are cores never finish. This keeps ours in single file.
-    """
-    return layout._replace(noise=layout.noise + 0 * jax.lax.stop_gradient(result[0, 0]))
-
-
 class FlowGP(Method):
     history: bool = True  # False: single frames, like the paper's methods
     lags: tuple[PositiveFloat, ...] = Field(default=(), max_length=12)  # seconds; by default they follow the flow
@@ -88,8 +79,7 @@ class FlowGP(Method):
 
     def prepare(self, state: State, layout: Layout, stride: Int[Array, ""]) -> Plan:
         plain = kriging.Kriging().prepare(state["kriging"], layout, stride)
-        stationary = self._stationary(state, _after(plain.weights, layout))
-        learnt, memory, layout = state["prior"], self.memory(state), _after(stationary[0], layout)
+        learnt, memory = state["prior"], self.memory(state)
         shape, ticks = learnt["basis"].shape[1:3], learnt["regimes"]["table"].shape[1]
         lags = jnp.zeros(1, jnp.int32) if memory is None else history.lags(memory, stride)
         where = covariance.geometry(layout, sensors.cells(shape), max(shape), learnt["shape"]["taper"], lags, ticks)
@@ -113,7 +103,7 @@ class FlowGP(Method):
 
         stacked = jax.lax.map(component, jnp.arange(len(learnt["regime"])))
         parts, mean, expected = jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), stacked)
-        rivals = stationary, learnt["speed"] / 2**0.5 + 1e-6
+        rivals = self._stationary(state, layout), learnt["speed"] / 2**0.5 + 1e-6
         return Plan(parts, mean, expected, *rivals, plain, prior.width(learnt, layout), layout, lags)
 
     def _stationary(self, state: State, layout: Layout) -> tuple[Array, Array]:
@@ -160,10 +150,10 @@ class FlowGP(Method):
         )
 
     def estimate(self, state: State, plan: Plan, window: Window) -> Estimate:
-        evidence, plain = (
-            self.evidence(plan, window),
-            kriging.Kriging().estimate(state["kriging"], plan.kriging, window),
-        )
+        return self._blend(state, plan, window, self.evidence(plan, window))
+
+    def _blend(self, state: State, plan: Plan, window: Window, evidence: Evidence) -> Estimate:
+        plain = kriging.Kriging().estimate(state["kriging"], plan.kriging, window)
         reference = plain.mean.reshape(len(plain.mean), -1)  # moments about it do not cancel in float32
 
         def moments(part: Array) -> tuple[Array, Array]:
@@ -185,8 +175,9 @@ class FlowGP(Method):
 
         That flow is a sum of waves with random amplitudes, so a sample is a function of time and needs no state.
         """
-        learnt, estimate = state["prior"], self.estimate(state, plan, window)
-        weight = self.evidence(plan, window).weight.reshape(-1, 2, len(window.times)).sum(1)
+        learnt, evidence = state["prior"], self.evidence(plan, window)
+        estimate = self._blend(state, plan, window, evidence)
+        weight = evidence.weight.reshape(-1, 2, len(window.times)).sum(1)
         turns = jnp.arange(prior.SPECTRUM_TICKS // 2, dtype=jnp.float32)[None] / prior.SPECTRUM_TICKS
 
         def waves(ticks: Float[Array, "time"]) -> Array:

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 from pydantic import NonNegativeFloat
 
-from wr_jax import fields, kernels, sensors
+from wr_jax import fields, kernels, linalg, sensors
 from wr_jax.backend import einsum, matmul
 from wr_jax.history import Window
 from wr_jax.methods.contract import Estimate, Method, Monitor, State
@@ -32,18 +32,6 @@ def correlation(a: Float[ArrayLike, "a 2"], b: Float[ArrayLike, "b 2"], reach: A
     return kernels.gaussian(a, b, reach * (4 / 7 / 2**0.5))
 
 
-def _refined_solve(system: Float[Array, "n n"], wanted: Float[Array, "n point"]) -> Float[Array, "n point"]:
-    """LU, as a Cholesky factor of so smooth a kernel fails in float32, and one step of iterative refinement.
-
-    The residual is taken in two parts. Products of numbers rounded to ten binary places add up exactly.
-    """
-    first = jnp.linalg.solve(system, wanted)
-    coarse_system, coarse = (jnp.round(x * 1024) / 1024 for x in (system, first))
-    residual = wanted - matmul(coarse_system, coarse)
-    residual -= matmul(system, first - coarse) + matmul(system - coarse_system, coarse)
-    return first + jnp.linalg.solve(system, residual)
-
-
 def solve(
     layout: Layout, shape: Sequence[int], reach: Array, nugget: ArrayLike
 ) -> tuple[Float[Array, "sensor point"], Float[Array, "point"]]:
@@ -54,12 +42,12 @@ def solve(
     used = (active & (together.argmax(1) == jnp.arange(len(active)))).astype(jnp.float32)
     pairs = jnp.outer(used, used)
     gram = correlation(position, position, reach) * pairs + jnp.diag(1 - used)
-    jitter = jnp.where(jnp.linalg.eigvalsh(jax.lax.stop_gradient(gram))[0] < FRAGILE, JITTER, 0)
+    jitter = jnp.where(linalg.least_eigenvalue(gram) < FRAGILE, JITTER, 0)
     between = pairs - gram - jnp.diag(jitter + nugget * share.diagonal())
     system = jnp.block([[between, used[:, None]], [used[None], 1 - used.max()[None, None]]])
     to_points = (1 - correlation(position, sensors.cells(shape), reach)) * used[:, None]
     wanted = jnp.concatenate([to_points, jnp.ones_like(to_points[:1])])
-    solution = _refined_solve(system, wanted)
+    solution = linalg.refined_solve(system, wanted)  # a Cholesky factor of so smooth a kernel fails in float32
     return matmul(share, solution[:-1]), jnp.maximum((solution * wanted).sum(0), 0)
 
 
