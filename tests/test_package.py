@@ -5,7 +5,20 @@ import wr_jax
 
 LAYERS = [
     "version",
-    *("errors", "settings", "backend", "storage", "kernels", "fields", "symmetry", "sensors", "history", "metrics"),
+    *(
+        "errors",
+        "settings",
+        "backend",
+        "storage",
+        "traces",
+        "linalg",
+        "kernels",
+        "fields",
+        "symmetry",
+        "sensors",
+        "history",
+        "metrics",
+    ),
     *("plots", "flow", "placement", "networks", "methods", "io", "model", "site", "study"),
     *("program", "commands", "cli", "main", "__main__", "__init__"),
 ]

@@ -2,11 +2,13 @@
 
 import contextlib
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
+from jax.extend import core
 
 # TPUs and recent GPUs round float32 matmuls to 8 or 11 bits unless asked not to.
 einsum = functools.partial(jnp.einsum, precision="highest")
@@ -28,14 +30,28 @@ def _compiler_options() -> dict[str, Any]:
     return options if on_cpu() else {}
 
 
-def tuned_jit(function: Callable[..., Any], **options: Any) -> Any:
-    """`jax.jit` with the best compiler options for this machine. Only for outermost calls."""
-    return jax.jit(function, compiler_options=_compiler_options(), **options)
+def _outermost() -> bool:
+    with core.take_current_trace() as trace:
+        return type(trace).__name__ == "EvalTrace"
+
+
+def tuned_jit(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+    """`jax.jit` with the best compiler options for this machine, unless it is inside a program that sets its own."""
+    plain = jax.jit(function, **options)
+    tuned = functools.cache(lambda: jax.jit(function, compiler_options=_compiler_options(), **options))
+    return functools.wraps(function)(lambda *args: (tuned() if _outermost() else plain)(*args))
 
 
 def one_off_jit(function: Callable[..., Any]) -> Any:
     """`jax.jit` for an outermost call that takes longer to optimise than to run."""
     return jax.jit(function, compiler_options={"xla_backend_optimization_level": 0})
+
+
+def sharded(function: Callable[..., Any], axes: Sequence[int | None], devices: Sequence[Any]) -> Callable[..., Any]:
+    """A function of a batch, with the batch split over the devices. An argument's axis is 0, or None if shared."""
+    specs = tuple(jax.P() if axis is None else jax.P("batch") for axis in axes)
+    mesh = jax.sharding.Mesh(np.array(devices), ("batch",))
+    return jax.shard_map(function, mesh=mesh, in_specs=specs, out_specs=jax.P("batch"), check_vma=False)
 
 
 def one_blas_thread() -> contextlib.AbstractContextManager[Any]:

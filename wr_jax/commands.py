@@ -187,7 +187,8 @@ def predict_files(
                 drafts.enter_context(storage.staged(report)),
                 rows.with_columns(pl.col(pl.Float64).exclude("start").round_sig_figs(5)),
             )
-        chunks = watched(wind_chunks(predictor(fitted, points, site), log.values, log.times))
+        ours = type(fitted.method).__module__.startswith("wr_jax.")
+        chunks = watched(wind_chunks(predictor(fitted, points, site), log.values, log.times, keep=ours))
         if out:
             output.write_wind(out, grid, log, chunks)
         for _ in chunks:  # with no field to write, the picture and the count still need them

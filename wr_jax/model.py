@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Bool, Float
 
@@ -103,6 +102,6 @@ def load_model(path: str | Path) -> Model:
     if "format" not in notes:
         raise InputError(f"{path}: this is a checkpoint, but not a wr_jax model")
     storage.check_version(Path(path), notes["format"], FORMAT_VERSION)
-    coverage, states = arrays.pop("coverage"), jax.tree.map(jnp.asarray, arrays)
+    coverage, states = arrays.pop("coverage"), jax.device_put(arrays)
     method = method_named(notes["method"], **notes["settings"])
     return Model(method, states.get("state", states["flow"]), states["flow"], Grid(**notes["grid"]), coverage)

@@ -67,23 +67,36 @@ def exists(path: Path) -> bool:
     return bool(_versions(path))
 
 
-@contextlib.contextmanager
-def _orbax() -> Iterator[Any]:
+def _write(path: Path, arrays: dict[str, Any], notes: dict[str, Any]) -> None:
     from orbax.checkpoint import v1 as ocp  # slow to import
 
+    ocp.save(path, arrays, custom_metadata=notes)
+    for marker in path.glob("commit_success.txt"):  # it holds our absolute path, and models get shared
+        marker.write_text("")
+
+
+def _read(path: Path) -> tuple[Any, Any]:
+    from orbax.checkpoint import v1 as ocp
+
+    return ocp.load(path), ocp.metadata(path).custom_metadata
+
+
+def _alone(action: Callable[..., Any], *args: Any) -> Any:
+    """Under `jax.distributed`, orbax waits for every host to make the same call. A helper process is not a host."""
     with _ORBAX:
-        yield ocp
+        if not jax.distributed.is_initialized():
+            return action(*args)
+        import loky
+
+        return loky.get_reusable_executor(1, env={"JAX_PLATFORMS": "cpu"}).submit(action, *args).result()
 
 
 def save(path: Path, arrays: dict[str, Any], notes: dict[str, Any] | None = None) -> None:
     """Save nested dicts of arrays, and JSON `notes` about them."""
     earlier = _versions(path)
     name = f"{int(earlier[-1].name) + 1 if earlier else 1:08d}"
-    with staged(path / name if path.exists() else path) as draft, _orbax() as ocp:
-        target = draft if path.exists() else draft / name
-        ocp.save(target, jax.tree.map(np.asarray, arrays), custom_metadata=notes or {})
-        for marker in target.glob("commit_success.txt"):  # it holds our absolute path, and models get shared
-            marker.write_text("")
+    with staged(path / name if path.exists() else path) as draft:
+        _alone(_write, draft if path.exists() else draft / name, jax.tree.map(np.asarray, arrays), notes or {})
     for stale in (*earlier, *path.glob(".partial-*")):
         _remove(stale)
 
@@ -92,9 +105,7 @@ def load(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
     """The arrays and notes last saved at `path`."""
     if not exists(path):
         raise InputError(f"{path}: nothing is saved here")
-    latest = _versions(path)[-1]
     try:
-        with _orbax() as ocp:
-            return ocp.load(latest), ocp.metadata(latest).custom_metadata
+        return _alone(_read, _versions(path)[-1])
     except Exception as error:  # orbax and tensorstore raise many kinds for a damaged folder
         raise InputError(f"{path}: damaged or incomplete ({gist(error)})") from error

@@ -54,7 +54,7 @@ def test_training_learns_and_resumes_to_the_same_weights(patch, tmp_path, scores
     with pytest.raises(KeyboardInterrupt):
         method.fit(jax.random.key(0), patch[:1], LAYOUTS, Monitor(tmp_path, stop))
     resumed = method.fit(jax.random.key(0), patch[:1], LAYOUTS, Monitor(tmp_path, shares.append))
-    assert len(shares) == 150
+    assert shares[0] == (250 + training.CPU_STEPS) / 400
     jax.tree.map(np.testing.assert_array_equal, whole, resumed)
     plain, layout = wr.Kriging(), take(LAYOUTS, 0)
     assert (

@@ -2,9 +2,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from wr_jax import networks
 from wr_jax.networks.gan import Halve
+from wr_jax.networks.layers import conv
 
 INPUTS = jnp.zeros((1, 15, 15, 3))
 
@@ -37,3 +40,13 @@ def test_the_critic_s_matmul_is_a_strided_convolution(shape):
     ours = Halve(5).apply({"params": {"Dense_0": {"kernel": live.reshape(-1, 5), "bias": np.zeros(5)}}}, x)
     theirs = jax.lax.conv_general_dilated(x, kernel, (2, 2), "SAME", dimension_numbers=("NHWC", "HWIO", "NHWC"))
     np.testing.assert_allclose(ours, theirs, atol=1e-5)
+
+
+@given(st.tuples(*[st.integers(1, 5)] * 5))
+@settings(max_examples=5)
+def test_the_training_convolution_has_jax_s_own_gradients(sizes):
+    rng = np.random.default_rng(0)
+    x, kernel, slope = (np.float32(rng.normal(size=s)) for s in (sizes[:4], (3, 3, *sizes[3:]), (*sizes[:3], sizes[4])))
+    params = {"params": {"kernel": kernel, "bias": np.zeros(sizes[4], np.float32)}}
+    ours, theirs = (jax.vjp(conv(sizes[4], train).apply, params, x)[1](slope) for train in (True, False))
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-4), ours, theirs)

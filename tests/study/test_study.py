@@ -1,6 +1,7 @@
 import dataclasses
 import json
 import re
+import socket
 import time
 from pathlib import Path
 
@@ -143,7 +144,9 @@ def test_a_killed_study_resumes_to_the_same_table(finished, data, tmp_path, pyth
 
 
 def test_two_hosts_with_two_devices_each_make_the_same_table(finished, data, tmp_path, python):
-    command = "-m", "wr_jax.main", *flags(data, tmp_path), "--hosts=2"
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    command = "-m", "wr_jax.main", *flags(data, tmp_path), f"--coordinator=127.0.0.1:{port}", "--hosts=2"
     hosts = [python(*command, f"--host={i}", env={"JAX_NUM_CPU_DEVICES": "2"}) for i in (0, 1)]
     try:
         outputs = [host.communicate(timeout=200) for host in hosts]
@@ -151,7 +154,7 @@ def test_two_hosts_with_two_devices_each_make_the_same_table(finished, data, tmp
         for host in hosts:
             host.kill()
     assert [host.returncode for host in hosts] == [0, 0], outputs
-    assert all(out.count(": done") == 2 and "on 2 x cpu" in out for out, _ in outputs)
+    assert all(out.count(": done") == 2 and "on 4 x cpu" in out for out, _ in outputs)
     tables = results(tmp_path), results(finished)
     # Programs for other device counts round differently, which moves a point or two across these scores' thresholds.
     stepped = cs.matches("^(fac2|mg|coverage)|_spread$")

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
+from wr_jax.backend import tuned_jit
 from wr_jax.errors import InputError
 from wr_jax.fields import Run
 from wr_jax.history import Batch, Memory, Window, windows
@@ -129,6 +130,6 @@ def _checked(layout: Layout, readings: Readings) -> Readings:
     return Readings(jnp.asarray(values, jnp.float32), jnp.asarray(times, jnp.float32))
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@functools.partial(tuned_jit, static_argnums=0)
 def _apply(method: Method, key: PRNGKeyArray | None, state: State, layout: Layout, readings: Readings, at: Any) -> Any:
     return method.evaluate(state, layout, windows(readings, layout.active, method.memory(state), at), key)

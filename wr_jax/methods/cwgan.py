@@ -84,7 +84,7 @@ class CWGAN(NetworkMethod):
         latent = _latent(latent_key, len(batch.inputs))
         # The generator does not change while the critic learns, so one forward pass serves all six updates.
         fake, backward = jax.vjp(
-            lambda weights: _as_measured(batch, self.network.apply(weights, batch.inputs, latent)),  # type: ignore[arg-type]
+            lambda weights: _as_measured(batch, self.network.apply(weights, batch.inputs, latent, True)),  # type: ignore[arg-type]
             learner["weights"],
         )
 

@@ -12,12 +12,13 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from wr_jax import storage
-from wr_jax.backend import on_cpu, one_off_jit, take, tuned_jit
+from wr_jax.backend import on_cpu, one_off_jit, sharded, take, tuned_jit
 from wr_jax.errors import InputError
 from wr_jax.methods.contract import Curve, Monitor
 from wr_jax.settings import Settings
 
 RATE_FLOOR, RATE_DECAY, WARM_UP = 1e-5, 0.1, 0.05
+CPU_STEPS = 10  # in one call, so that progress shows and an interrupt is heard; an accelerator takes a whole period
 SAVE_EVERY = 250  # steps between checkpoints, at the least
 
 
@@ -69,12 +70,23 @@ class Task(NamedTuple):
 
 
 def _stacked(function: Callable[..., Any], axes: tuple[int | None, ...], count: int) -> Callable[..., Any]:
-    """`vmap`, except that a stack of one runs plain, because batched convolutions are slow on a CPU."""
-    if count > 1:
-        return jax.vmap(function, axes)
-    return lambda *args: take(
-        function(*(arg if axis is None else take(arg, 0) for arg, axis in zip(args, axes, strict=True))), None
-    )
+    """`vmap` over `count` networks, shared evenly among this host's devices.
+
+    A share of one runs plain, because batched convolutions are slow on a CPU.
+    """
+
+    def plain(*args: Any) -> Any:
+        own = (arg if axis is None else take(arg, 0) for arg, axis in zip(args, axes, strict=True))
+        return take(function(*own), None)
+
+    devices = _even_share(count)
+    share = plain if count == devices else jax.vmap(function, axes)
+    return share if devices == 1 else sharded(share, axes, jax.local_devices()[:devices])
+
+
+def _even_share(networks: int) -> int:
+    """The most devices among which the networks divide evenly."""
+    return max(n for n in range(1, jax.local_device_count() + 1) if networks % n == 0)
 
 
 def _since_best(validation: Float[np.ndarray, "check"], min_gain: float = 0.0) -> Int[np.ndarray, "check"]:
@@ -108,18 +120,15 @@ def rates(
 def programs(task: Task, count: int) -> tuple[Any, Any, Any]:
     """Compiled init, advance and validate for a stack of `count` networks.
 
-    `advance` takes many steps in one program. On a CPU it is given one at a time, as convolution
-    gradients inside a loop are some twenty times slower there.
+    `advance` takes its steps in one program, and returns the sum of their losses. Step -1 is padding.
     """
 
     def advance(learner: Any, key: Any, own: Any, rate: Array, data: Any, rows: Array, steps: Array) -> Any:
-        def one(learner: Any, at: Any) -> Any:
-            return task.step(learner, data, own, at[0], jax.random.fold_in(key, at[1]), at[2])
+        def one(i: Array, carry: Any) -> Any:
+            learner, loss = task.step(carry[0], data, own, rows[i], jax.random.fold_in(key, steps[i]), rate[i])
+            return learner, carry[1] + loss
 
-        if len(steps) > 1:
-            return jax.lax.scan(one, learner, (rows, steps, rate))
-        learner, loss = one(learner, take((rows, steps, rate), 0))
-        return learner, loss[None]
+        return jax.lax.fori_loop(0, (steps >= 0).sum(), one, (learner, jnp.float32(0)))
 
     return (
         one_off_jit(_stacked(task.init, (0,), count)),
@@ -131,13 +140,13 @@ def programs(task: Task, count: int) -> tuple[Any, Any, Any]:
 def train(key: PRNGKeyArray, task: Task, recipe: Recipe, data: Any, size: int, own: Any, monitor: Monitor) -> Any:
     """Train one network for each item of `own` on `size` examples, and return their best weights, stacked.
 
-    An accelerator trains them together and a CPU one after another, with the same draws either way.
+    An accelerator trains its share together and a CPU one after another, with the same draws either way.
     """
     networks = len(jax.tree.leaves(own)[0])
-    count = 1 if on_cpu() else networks
+    count = _even_share(networks) if on_cpu() else networks
     init, advance, validate = programs(task, count)
     period = recipe.check_every or -(-size // recipe.batch)
-    budget = recipe.steps or recipe.checks * period
+    budget, stride = recipe.steps or recipe.checks * period, CPU_STEPS if on_cpu() else period
     seed, keys = np.asarray(jax.random.key_data(key)).tolist(), jax.random.split(key, networks)
 
     def rows_of(steps: Int[np.ndarray, "step"]) -> Int[np.ndarray, "step batch"]:
@@ -150,7 +159,7 @@ def train(key: PRNGKeyArray, task: Task, recipe: Recipe, data: Any, size: int, o
         key, mine = take((keys, own), slice(first, first + count))
         learner = init(key)
         best, losses = jax.tree.map(np.array, task.weights(learner)), np.zeros((count, 2, 0))
-        store = monitor.folder and monitor.folder / f"network-{first}"
+        store = monitor.folder and monitor.folder / (f"network-{first}" + f"-to-{first + count - 1}" * (count > 1))
         if store and storage.exists(store):
             saved, _ = storage.load(store)
             best, losses = saved["best"], saved["losses"]
@@ -162,12 +171,15 @@ def train(key: PRNGKeyArray, task: Task, recipe: Recipe, data: Any, size: int, o
         while (live := going()).any():
             steps = np.arange(losses.shape[2] * period, min((losses.shape[2] + 1) * period, budget), dtype=np.int32)
             rate = np.asarray([rates(recipe, validation, steps, budget) for _, validation in losses], np.float32)
-            rows, seen = rows_of(steps), []
-            for part in np.split(np.arange(len(steps)), len(steps) if on_cpu() else 1):
-                learner, loss = advance(learner, key, mine, rate[:, part], data, rows[part], steps[part])
-                seen.append(np.asarray(loss))
-                monitor.progress((first + count * (steps[part[-1]] + 1) / budget) / networks)
-            latest = np.stack([np.concatenate(seen, 1).mean(1), validate(learner, data, mine)], 1)
+            rows, total = rows_of(steps), np.zeros(count)
+            for part in np.arange(len(steps) + -len(steps) % stride).reshape(-1, stride):
+                at = np.minimum(part, len(steps) - 1)
+                learner, loss = advance(
+                    learner, key, mine, rate[:, at], data, rows[at], np.where(part == at, steps[at], -1)
+                )
+                total += np.asarray(loss)
+                monitor.progress((first + count * (steps[at[-1]] + 1) / budget) / networks)
+            latest = np.stack([total / len(steps), validate(learner, data, mine)], 1)
             if not np.isfinite(latest[live]).all():
                 raise InputError(f"training diverged by step {steps[-1] + 1}; lower its learning_rate")
             gained = live & (latest[:, 1] < losses[:, 1].min(1, initial=np.inf))
@@ -181,8 +193,8 @@ def train(key: PRNGKeyArray, task: Task, recipe: Recipe, data: Any, size: int, o
 
         for training, validation in losses:
             stop = stopped_at(recipe, validation)
-            at = np.minimum(np.arange(1, (stop or len(validation)) + 1) * period, budget).tolist()
-            monitor.curves.append(Curve(at, training[:stop].tolist(), validation[:stop].tolist(), bool(stop)))
+            ends = np.minimum(np.arange(1, (stop or len(validation)) + 1) * period, budget).tolist()
+            monitor.curves.append(Curve(ends, training[:stop].tolist(), validation[:stop].tolist(), bool(stop)))
         return best
 
     return jax.tree.map(lambda *parts: jnp.asarray(np.concatenate(parts)), *map(run, range(0, networks, count)))

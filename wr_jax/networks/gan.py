@@ -15,10 +15,10 @@ class Generator(nn.Module):
 
     @nn.compact
     def __call__(
-        self, x: Float[Array, "batch y x 3"], latent: Float[Array, "batch 100"]
+        self, x: Float[Array, "batch y x 3"], latent: Float[Array, "batch 100"], train: bool = False
     ) -> Float[Array, "batch y x 2"]:
         noise = Dense(x.shape[1] * x.shape[2])(latent).reshape(*x.shape[:3], 1)
-        return jnp.tanh(UNet(self.widths)(jnp.concatenate([x, noise], -1)))
+        return jnp.tanh(UNet(self.widths)(jnp.concatenate([x, noise], -1), train))
 
 
 class Halve(nn.Module):

@@ -4,7 +4,7 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from wr_jax.networks.layers import Conv, Dense, pad_to_multiple
+from wr_jax.networks.layers import Dense, conv, pad_to_multiple
 
 
 class UNet(nn.Module):
@@ -14,7 +14,7 @@ class UNet(nn.Module):
     def __call__(self, x: Float[Array, "batch y x channel"], train: bool = False) -> Float[Array, "batch y x 2"]:
         def level(x: Array, width: int) -> Array:
             for _ in range(2):
-                x = nn.relu(Conv(width, (3, 3))(x))
+                x = nn.relu(conv(width, train)(x))
             return x
 
         batch, rows, columns, _ = x.shape

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from wr_jax.networks.layers import BatchNorm, Conv, Dense, pad_to_multiple
+from wr_jax.networks.layers import BatchNorm, Dense, conv, pad_to_multiple
 
 PATCH, WIDTH, HEADS, DECODER_WIDTH, DECODER_DEPTH = 3, 64, 8, 32, 5
 
@@ -46,5 +46,5 @@ class ViTAE(nn.Module):
         x = x.reshape(batch, rows, columns, PATCH, PATCH, -1).swapaxes(2, 3)
         x = x.reshape(batch, rows * PATCH, columns * PATCH, -1)[:, :height, :width]
         for _ in range(DECODER_DEPTH):
-            x = nn.leaky_relu(BatchNorm(use_running_average=not train)(Conv(DECODER_WIDTH, (3, 3))(x)), 0.02)
+            x = nn.leaky_relu(BatchNorm(use_running_average=not train)(conv(DECODER_WIDTH, train)(x)), 0.02)
         return Dense(2)(x)

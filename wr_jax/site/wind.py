@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float, Int, PRNGKeyArray
 from pydantic import NonNegativeFloat, PositiveFloat
 
-from wr_jax import history, sensors
+from wr_jax import history, sensors, traces
 from wr_jax.backend import take, tuned_jit
 from wr_jax.errors import InputError
 from wr_jax.flow.prior import SPECTRUM_TICKS
@@ -133,7 +133,7 @@ def predictor(model: Model, points: Float[ArrayLike, "sensor 2"], site: Site = S
         state,
         layout,
         scaling.expected(learnt, layout),
-        *(jnp.asarray(np.asarray(x), jnp.float32) for x in reals),
+        *jax.device_put([np.asarray(x, np.float32) for x in reals]),
     )
 
 
@@ -178,26 +178,23 @@ def _wind(predictor: Predictor, estimate: Any, batch: history.Batch, scale: Floa
     return Wind(mean, std, estimate.fallback > 0.5, scale, batch.present.sum(1))
 
 
-@functools.cache
-def _programs() -> tuple[Any, Any]:
-    """Compiled on first use, as choosing their options starts JAX's backend."""
+@tuned_jit
+def _winds(predictor: Predictor, past: Past, values: Array, steps: Array) -> tuple[Past, Wind]:
+    past, batch, scale = _windows(predictor, past, values, steps)
+    return past, _wind(predictor, predictor.method.evaluate(predictor.state, predictor.layout, batch), batch, scale)
 
-    def wind(predictor: Predictor, past: Past, values: Array, steps: Array) -> tuple[Past, Wind]:
-        past, batch, scale = _windows(predictor, past, values, steps)
-        return past, _wind(predictor, predictor.method.evaluate(predictor.state, predictor.layout, batch), batch, scale)
 
-    def speeds(
-        predictor: Predictor, past: Past, values: Array, steps: Array, keys: PRNGKeyArray, points: Array
-    ) -> tuple[Past, Array]:
-        past, batch, scale = _windows(predictor, past, values, steps)
+@tuned_jit
+def _speeds(
+    predictor: Predictor, past: Past, values: Array, steps: Array, keys: PRNGKeyArray, points: Array
+) -> tuple[Past, Array]:
+    past, batch, scale = _windows(predictor, past, values, steps)
 
-        def one(key: PRNGKeyArray) -> Float[Array, "time point"]:
-            field = _at_site(predictor, scale, predictor.method.evaluate(predictor.state, predictor.layout, batch, key))
-            return jnp.linalg.norm(field.reshape(len(field), -1, 2)[:, points], axis=-1)
+    def one(key: PRNGKeyArray) -> Float[Array, "time point"]:
+        field = _at_site(predictor, scale, predictor.method.evaluate(predictor.state, predictor.layout, batch, key))
+        return jnp.linalg.norm(field.reshape(len(field), -1, 2)[:, points], axis=-1)
 
-        return past, jax.vmap(one, out_axes=1)(keys)
-
-    return tuned_jit(wind), tuned_jit(speeds)
+    return past, jax.vmap(one, out_axes=1)(keys)
 
 
 def _in_chunks(
@@ -230,10 +227,17 @@ def _in_chunks(
 
 
 def wind_chunks(
-    predictor: Predictor, values: Float[np.ndarray, "time sensor 2"], times: Float[np.ndarray, "time"]
+    predictor: Predictor,
+    values: Float[np.ndarray, "time sensor 2"],
+    times: Float[np.ndarray, "time"],
+    keep: bool = False,
 ) -> Iterator[Wind]:
-    """The wind at every row of a log of any length, a chunk of rows at a time."""
-    return _in_chunks(_programs()[0], predictor, values, times, CHUNK_VALUES // (2 * predictor.blank.size))
+    """The wind at every row of a log of any length, a chunk of rows at a time.
+
+    `keep` saves the traced program for later processes, which is safe for this package's own methods.
+    """
+    program = traces.kept(_winds, Past, Readings, Wind) if keep else _winds
+    return _in_chunks(program, predictor, values, times, CHUNK_VALUES // (2 * predictor.blank.size))
 
 
 def speed_chunks(
@@ -244,9 +248,7 @@ def speed_chunks(
     points: Int[np.ndarray, "point"],
 ) -> Iterator[Float[np.ndarray, "time sample point"]]:
     """For each key, one possible history of the speed at some grid points."""
-    return _in_chunks(
-        _programs()[1], predictor, values, times, CHUNK_VALUES // (4 * predictor.blank.size), keys, points
-    )
+    return _in_chunks(_speeds, predictor, values, times, CHUNK_VALUES // (4 * predictor.blank.size), keys, points)
 
 
 def predict(predictor: Predictor, values: Float[ArrayLike, "time sensor 2"], times: Float[ArrayLike, "time"]) -> Wind:
@@ -261,7 +263,7 @@ def _plan(predictor: Predictor, group: tuple[Array, Array]) -> Any:
     return predictor.method.prepare(predictor.state, predictor.layout._replace(active=group[0]), group[1])
 
 
-@jax.jit
+@tuned_jit
 def _try_step(predictor: Predictor, live: Live, row: Array) -> tuple[Past, Wind, tuple[Array, Array], Bool[Array, ""]]:
     """A step with the plan at hand; also the group that the row belongs to, and whether the plan is for another."""
     past, batch, scale = _windows(predictor, live.past, row[None, :-1].reshape(1, -1, 2), row[-1:])

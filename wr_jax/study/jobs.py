@@ -27,13 +27,6 @@ from wr_jax.study.scoring import score_cases
 CPU_THREADS = 3  # one small network cannot keep the cores busy, and compiling uses only one
 
 
-class Host(NamedTuple):
-    """Which of several machines that share one workdir this is."""
-
-    number: int = 0
-    of: int = 1
-
-
 class Outcome(NamedTuple):
     name: str
     design: Design
@@ -120,13 +113,9 @@ class Job:
         return Outcome(self.name, self.design, self.variant, arrays["tallies"], arrays.get("probes", {}), curves, costs)
 
 
-def run_jobs(jobs: Sequence[Job], host: Host) -> list[Outcome]:
+def run_jobs(jobs: Sequence[Job]) -> list[Outcome]:
     """Hosts share out the jobs and meet in the workdir. On a host, each method gets a thread and a device."""
-    mine, devices, stop = (
-        jobs[host.number :: host.of],
-        jax.local_devices(),
-        threading.Event(),
-    )
+    mine, devices, stop = jobs[jax.process_index() :: jax.process_count()], jax.local_devices(), threading.Event()
     methods = list(dict.fromkeys(job.method for job in mine))
 
     def work(method: Method, stage: Any) -> None:

@@ -15,7 +15,7 @@ from wr_jax.methods import Method
 from wr_jax.study import config as configs
 from wr_jax.study import report, tables, workdir
 from wr_jax.study.design import Design, design
-from wr_jax.study.jobs import Host, Job, Outcome, run_jobs
+from wr_jax.study.jobs import Job, Outcome, run_jobs
 from wr_jax.study.splits import STRATEGIES
 
 
@@ -59,7 +59,6 @@ def run_study(
     folder: str | Path | None = None,
     extra_methods: Mapping[str, Method] | None = None,
     name: str = "study",
-    host: Host = Host(),
 ) -> pl.DataFrame:
     """Run or resume a study in `folder` (by default `out/<name>-<checksum>`), and return its results table."""
     study, methods, variants = configs.resolve(config or configs.default_config(), extra_methods or {})
@@ -81,9 +80,9 @@ def run_study(
         Job(study.ablation.method, method, study, designs[-1], folder, value) for value, method in variants.items()
     ]
     with one_blas_thread():
-        outcomes = run_jobs(jobs, host)
+        outcomes = run_jobs(jobs)
     results = tables.tables(study, outcomes, methods.get(study.ablation.method))
-    if host.number > 0:
+    if jax.process_index() > 0:
         return results["results"]
 
     short = ", ".join(_unconverged(jobs, outcomes))

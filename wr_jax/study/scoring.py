@@ -6,11 +6,10 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, Float, Int
 
 from wr_jax import metrics, sensors
-from wr_jax.backend import einsum, on_cpu, take, tuned_jit
+from wr_jax.backend import einsum, on_cpu, sharded, take, tuned_jit
 from wr_jax.methods import Method, State
 from wr_jax.study.design import Case, Design, needed
 
@@ -50,15 +49,12 @@ def _score_case(method: Method, state: State, frames: Frames, case: Case) -> met
 
 
 @functools.cache
-def _program(method: Method, mesh: Mesh) -> Any:
+def _program(method: Method) -> Any:
     def some_cases(state: State, frames: Frames, cases: Case) -> metrics.Tally:
         one = functools.partial(_score_case, method, state, frames)
         return jax.lax.map(one, cases) if on_cpu() else jax.vmap(one)(cases)
 
-    whole, split = PartitionSpec(), PartitionSpec("case")
-    return tuned_jit(
-        jax.shard_map(some_cases, mesh=mesh, in_specs=(whole, whole, split), out_specs=split, check_vma=False)
-    )
+    return tuned_jit(sharded(some_cases, (None, None, 0), jax.local_devices()))
 
 
 def score_cases(
@@ -71,13 +67,11 @@ def score_cases(
     member *= (slots < len(design.scored))[..., None]
     frames = Frames(design.field[rows], times, design.noise[rows], np.searchsorted(rows, wanted), member)  # type: ignore[arg-type]
 
-    mesh = Mesh(np.array(jax.local_devices()), ("case",))
-    shared = jax.device_put((state, frames), NamedSharding(mesh, PartitionSpec()))
-    count = len(cases.draw)
+    shared, count, devices = jax.device_put((state, frames)), len(cases.draw), jax.local_device_count()
     each = CPU_CASES if on_cpu() else max(1, ACCELERATOR_VALUES // (wanted.shape[1] * design.field[0].size))
-    size, parts = mesh.size * min(each, -(-count // mesh.size)), []
+    size, parts = devices * min(each, -(-count // devices)), []
     for start in range(0, count, size):
         some = take(cases, np.minimum(np.arange(start, start + size), count - 1))
-        parts.append(jax.device_get(_program(method, mesh)(*shared, some)))
+        parts.append(jax.device_get(_program(method)(*shared, some)))
         progress(min(1, (start + size) / count))
     return jax.tree.map(lambda *chunks: np.concatenate(chunks)[:count].astype(float), *parts)

@@ -1,0 +1,65 @@
+"""Keep traced programs beside JAX's cache of compiled ones, which saves compiling but not tracing.
+
+For a short log, tracing and the imports that it needs take longer than all the rest of `wr-jax predict`.
+"""
+
+import contextlib
+import functools
+import hashlib
+import importlib.metadata
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import jax
+
+from wr_jax import storage
+from wr_jax.backend import tuned_jit
+
+TRACED_THROUGH = ("jax", "flax", "gpjax")
+
+
+def _fingerprint(function: Callable[..., Any], args: Any) -> str:
+    """All that a trace depends on, provided that it runs only this package's code."""
+    digest = hashlib.sha256()
+    for path in sorted(Path(__file__).parent.rglob("*.py")):
+        digest.update(path.read_bytes())
+    versions = [importlib.metadata.version(name) for name in TRACED_THROUGH]
+    call = function.__qualname__, jax.tree.structure(args), [*map(jax.typeof, jax.tree.leaves(args))]
+    settings = {name: value for name, value in jax.config.values.items() if name.startswith("jax_")}
+    digest.update(repr((versions, jax.default_backend(), settings, call)).encode())
+    return digest.hexdigest()
+
+
+def _trace(function: Callable[..., Any], args: Any) -> Callable[..., Any]:
+    leaves, structure = jax.tree.flatten(args)
+    flat = jax.jit(lambda *leaves: function(*jax.tree.unflatten(structure, leaves)))
+    if not (folder := jax.config.values["jax_compilation_cache_dir"]):
+        return flat
+    path = Path(folder) / f"{_fingerprint(function, args)}.trace"
+    saved = path.read_bytes() if path.exists() else b""
+    if hashlib.sha256(saved[32:]).digest() != saved[:32]:
+        trace = bytes(jax.export.export(flat)(*leaves).serialize())
+        saved = hashlib.sha256(trace).digest() + trace
+        with contextlib.suppress(OSError), storage.staged(path) as draft:  # a full disk costs only time
+            draft.write_bytes(saved)
+    return jax.export.deserialize(bytearray(saved[32:])).call
+
+
+@functools.cache
+def _register(kind: type) -> None:
+    jax.export.register_namedtuple_serialization(kind, serialized_name=f"{kind.__module__}.{kind.__name__}")
+
+
+def kept(function: Callable[..., Any], *named_tuples: type) -> Callable[..., Any]:
+    """Like `tuned_jit`, for calls that all have the shapes of the first. Name the tuples in the result."""
+    for kind in named_tuples:
+        _register(kind)
+    program = None
+
+    def call(*args: Any) -> Any:
+        nonlocal program
+        program = program or tuned_jit(_trace(function, args))
+        return program(*jax.tree.leaves(args))
+
+    return call
