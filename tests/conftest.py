@@ -24,6 +24,12 @@ SMALL = {
     "flow_gp": {"rank": 24},
 }
 
+# The tests spend their time compiling, and these halve it or better. Programs that they start inherit them.
+QUICK_COMPILE = "--xla_backend_optimization_level=0" + " --xla_cpu_use_fusion_emitters=false" * (
+    jax.__version_info__ < (0, 11)
+)
+os.environ.setdefault("XLA_FLAGS", QUICK_COMPILE)
+
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 hypothesis.settings.load_profile("seeded")
 

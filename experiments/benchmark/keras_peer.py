@@ -122,7 +122,7 @@ def network(name, side):
     return {"unet": unet, "vitae": vitae, "cwgan": cwgan}[name](side)
 
 
-@functools.cache
+@functools.lru_cache(4)
 def program(name, side, batch, train, xla):
     model = network(name, side)
     x = [tf.random.normal((batch, *part.shape[1:])) for part in model.inputs]
@@ -133,10 +133,11 @@ def program(name, side, batch, train, xla):
     return call
 
 
-def seconds(name, side, batch, train, xla, calls):
-    call, start = program(name, side, batch, train, xla), time.perf_counter()
-    for _ in range(calls):
+def seconds(name, side, batch, train, xla, least):
+    call, calls, start = program(name, side, batch, train, xla), 0, time.perf_counter()
+    while not calls or time.perf_counter() - start < least:
         call().numpy()
+        calls += 1
     return (time.perf_counter() - start) / calls
 
 

@@ -1,7 +1,8 @@
 """Taking turns: each round times us and then the peer, so that drift in the machine's speed hits both."""
 
-import json
+import contextlib
 import os
+import re
 import subprocess
 import sys
 import time
@@ -10,68 +11,84 @@ from pathlib import Path
 import jax
 import numpy as np
 
-ROUNDS, LEAST_SECONDS = 5, 0.15
+ROUNDS, LEAST_SECONDS, ROW_SECONDS = 5, 0.1, 4.0  # a slow row stops after two rounds
+COLUMNS = "first call", "warm", "peak memory", "peer", "ratio (range)", "note"
 
 
-def timer(function, items=1):
-    """After a warm-up, a function that returns the seconds for each item."""
-    jax.block_until_ready(function())
+def peak_memory():
+    """This process's peak since the last call, on Linux."""
+    with contextlib.suppress(OSError):
+        peak = int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+        Path("/proc/self/clear_refs").write_text("5")
+        return f"{peak / 2**20:.1f} GB"
+    return ""
 
-    def seconds():
+
+class Timer:
+    """Makes a first, cold call when built. Calling it gives the warm seconds for each item."""
+
+    def __init__(self, function, items=1):
+        peak_memory()
+        self.function, self.items, start = function, items, time.perf_counter()
+        jax.block_until_ready(function())
+        self.first, self.peak = time.perf_counter() - start, peak_memory()
+
+    def __call__(self):
         calls, start = 0, time.perf_counter()
         while not calls or time.perf_counter() - start < LEAST_SECONDS:
-            jax.block_until_ready(function())
+            jax.block_until_ready(self.function())
             calls += 1
-        return (time.perf_counter() - start) / calls / items
-
-    return seconds
+        return (time.perf_counter() - start) / calls / self.items
 
 
 def duration(seconds):
-    unit, factor = ("s", 1) if seconds >= 1 else ("ms", 1e3) if seconds >= 1e-3 else ("µs", 1e6)
-    return f"{seconds * factor:,.0f} {unit}" if seconds * factor >= 100 else f"{seconds * factor:.3g} {unit}"
+    unit, factor = next(
+        u for u in (("h", 1 / 3600), ("s", 1), ("ms", 1e3), ("µs", 1e6), ("ns", 1e9)) if seconds * u[1] >= 1
+    )
+    return f"{digits(seconds * factor)} {unit}"
+
+
+def digits(number):
+    return f"{number:,.0f}" if number >= 100 else f"{number:.3g}"
 
 
 def row(*cells):
-    print("|", " | ".join(cells), "|", flush=True)
+    print("|", " | ".join(cells + ("",) * (len(COLUMNS) + 1 - len(cells))), "|", flush=True)
 
 
-def compare(title, ours, peer=None, note="", rounds=ROUNDS):
-    """Print medians, and the ratio's median and range. Returns the two medians."""
-    times = np.array([(ours(), peer() if peer else np.nan) for _ in range(rounds)])
-    medians, ratios = np.median(times, 0), np.percentile(times[:, 1] / times[:, 0], [50, 0, 100])
-    ratio = "{}x ({} to {})".format(*(f"{r:,.0f}" if r >= 100 else f"{r:.3g}" for r in ratios))
-    row(title, duration(medians[0]), *((duration(medians[1]), ratio) if peer else ("", "")), note)
-    return medians
+def compare(title, ours, peer=None, note=lambda seconds: "", rounds=ROUNDS):
+    """Print medians, and the ratio's median and range. `peer` is a name and a timer. Returns the two medians."""
+    times, start = [], time.perf_counter()
+    while len(times) < rounds and (len(times) < 2 or time.perf_counter() - start < ROW_SECONDS):
+        times.append((ours(), peer[1]() if peer else np.nan))
+    (mine, theirs), ratios = np.median(times, 0), np.divide(*np.transpose(times)[::-1])
+    versus = "", ""
+    if peer:
+        versus = (
+            f"{peer[0]}, {duration(theirs)}",
+            "{}x ({} to {})".format(*map(digits, np.percentile(ratios, [50, 0, 100]))),
+        )
+    row(title, duration(ours.first), duration(mine), ours.peak, *versus, note(mine))
+    return mine, theirs
 
 
-def command(*args, cache):
-    """Seconds and peak resident GB of one run of `python ARGS`, with this folder as its compilation cache."""
-    start = time.perf_counter()
-    process = subprocess.Popen(
-        [sys.executable, *map(str, args)], stdout=subprocess.DEVNULL, env=os.environ | {"XDG_CACHE_HOME": str(cache)}
-    )
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"{args} failed")
-    return time.perf_counter() - start, usage.ru_maxrss / 2**20
+class Command:
+    """`python ARGS` as a timer: first with an empty compilation cache, then with what that left in it."""
 
+    def __init__(self, *args, cache, items=1, before=lambda: None):
+        self.args, self.items, self.before = [sys.executable, *map(str, args)], items, before
+        self.env = os.environ | {"XDG_CACHE_HOME": str(cache)}
+        self.env.pop("JAX_COMPILATION_CACHE_DIR", None)
+        self.first = self() * items
 
-class Keras:
-    """keras_peer.py, running under another Python."""
-
-    def __init__(self, python):
-        script, pipe = Path(__file__).with_name("keras_peer.py"), subprocess.PIPE
-        env = os.environ | {"TF_CPP_MIN_LOG_LEVEL": "3", "TF_FORCE_GPU_ALLOW_GROWTH": "true"}
-        self.process = subprocess.Popen([python, script], stdin=pipe, stdout=pipe, text=True, env=env)
-
-    def ask(self, *request):
-        print(json.dumps(request), file=self.process.stdin, flush=True)
-        return json.loads(self.process.stdout.readline())
-
-    def timer(self, name, side, batches, train):
-        """Seconds a sample, with the best of these batch sizes, and of `tf.function` with and without XLA."""
-        options = [(name, side, batch, train, xla) for batch in batches for xla in (False, True)]
-        trial = {option: self.ask("seconds", *option, 2) for option in options}
-        best = min(options, key=lambda option: trial[option] / option[2])
-        return lambda: self.ask("seconds", *best, int(LEAST_SECONDS / trial[best]) + 1) / best[2]
+    def __call__(self):
+        self.before()
+        start, quiet = time.perf_counter(), {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
+        # A small Python in between, or the child would inherit this process's peak memory.
+        report = "import resource as r, subprocess as s, sys; s.check_call(sys.argv[1:]); "
+        report += "print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss, file=sys.stderr)"
+        done = subprocess.run([sys.executable, "-SI", "-c", report, *self.args], env=self.env, text=True, **quiet)
+        if done.returncode:
+            raise SystemExit(done.stderr)
+        self.peak = f"{int(done.stderr.split()[-1]) / 2**20:.1f} GB"
+        return (time.perf_counter() - start) / self.items
