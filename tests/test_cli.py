@@ -56,6 +56,7 @@ def test_from_files_to_the_wind_on_the_roof(tmp_path, monkeypatch, patch, save_n
     np.testing.assert_allclose(field.x, np.multiply(patch[6].grid.x, 200))
     assert np.sqrt(np.mean((field.v.values - truth[..., 1]) ** 2)) < 0.5 * truth[..., 1].std()
     assert pl.read_csv("field_areas.csv").select("area", "start").row(1) == ("'=pad", "2024-03-01T12:00:20.000")
+    assert pl.read_csv("field_areas.csv").select("limit", "sensors").row(1) == (6, 6)
     assert all((tmp_path / name).read_bytes().startswith(b"\x89PNG") for name in ("sensors.png", "frame.png"))
 
 
@@ -70,6 +71,14 @@ def test_ocean_radar_with_a_third_missing_runs_end_to_end(shared, tmp_path, monk
     assert (np.isnan(u[-1]) == np.isnan(truth).all(0)).all() and np.sqrt(
         np.nanmean((u - truth) ** 2)
     ) < 0.7 * np.nanstd(truth)
+
+
+def test_a_stuck_sensor_and_strange_readings_are_named(site, patch, capsys):
+    write_log(patch[1][:100])
+    pl.read_csv("log.csv").with_columns(a_u=0.0, a_v=0.0, b_u=-pl.col("b_u")).write_csv("log.csv")
+    assert wr_jax("predict model --sensors sensors.csv --readings log.csv --out field.nc") == 0
+    printed = capsys.readouterr().out
+    assert "Sensor a is absent, or stuck on one value, in 84% of rows" in printed and "Check --bearing" in printed
 
 
 def test_a_live_feed_answers_each_row_as_it_comes_and_agrees_with_the_file(site, python):
@@ -97,6 +106,7 @@ def test_a_live_feed_answers_each_row_as_it_comes_and_agrees_with_the_file(site,
         ("--out field.nc --picture frame.png --frame 20", "no frame 20"),
         ("--out field.nc --speed-scale -1", "speed_scale: input should be greater than 0"),
         ("--out taken.nc", "taken.nc: it exists"),
+        ("--out field.nc --limit 9", "add --area"),
         ("", "say what to write"),
     ],
 )

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -10,7 +11,10 @@ import nbclient
 import nbformat
 import pytest
 
+from wr_jax import cli, main
+
 ROOT = Path(__file__).parents[1]
+PROGRAMS = {"wr-jax ": cli.main, "python -m wr_jax.main ": main.main}
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
@@ -39,8 +43,11 @@ def test_commands(page):
             continue
         if "configs/grid.py" in line:  # ten minutes in full
             line += " --config.methods=kriging --config.placements=uniform --config.strategies=mdt"
-        done = subprocess.run(line, shell=True, capture_output=True, text=True)
-        assert done.returncode == 0, f"{line}\n{done.stderr}"
+        start = next((start for start in PROGRAMS if line.startswith(start)), None)
+        if start:  # in this process, which has much of it compiled; other tests start them afresh
+            assert PROGRAMS[start](shlex.split(line.removeprefix(start))) == 0, line
+        else:
+            subprocess.run(line, shell=True, check=True)
         assert all(Path(out).exists() for out in re.findall(r"out/[\w.]+", line))
 
 

@@ -64,3 +64,10 @@ def test_crps_is_its_integral_and_true_intervals_cover():
     truth = np.random.default_rng(0).normal(size=(700, 7, 7, 2))
     got = wr.score(truth, 0 * truth, 0 * truth + 1)
     assert (got["coverage50"], got["coverage90"]) == pytest.approx((0.5, 0.9), abs=0.005)
+
+
+def test_fields_of_other_shapes_are_refused():
+    truth = np.ones((3, 8, 8, 2))
+    for guess in (truth[0], truth[:2], wr.Estimate(truth)):
+        with pytest.raises(wr.InputError, match="one shape"):
+            wr.score(truth, guess)

@@ -9,6 +9,7 @@ from wr_jax.model import Model, fit, load_model, save_model
 from wr_jax.placement import Constraints, pod_qr, uniform
 from wr_jax.sensors import Layout, Readings, layout, perturb, read, stack
 from wr_jax.site import Reporting, Site, Wind, area_statistics, place, predict, predictor, start, step
+from wr_jax.version import __version__
 
 __all__ = [
     "CWGAN",
@@ -29,6 +30,7 @@ __all__ = [
     "UNet",
     "ViTAE",
     "Wind",
+    "__version__",
     "area_statistics",
     "fit",
     "from_arrays",

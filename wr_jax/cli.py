@@ -13,6 +13,7 @@ from wr_jax.methods import METHODS
 from wr_jax.placement import Constraints
 from wr_jax.settings import Settings
 from wr_jax.site import Reporting, Site
+from wr_jax.version import __version__
 
 CORNERS = "X0,Y0,X1,Y1"
 
@@ -44,6 +45,7 @@ def area(text: str) -> tuple[str, Rectangle]:
 
 def _parser() -> Parser:
     parser = Parser(prog="wr-jax", description="From PIV or CFD fields to sensor positions and the wind on a roof.")
+    parser.add_argument("--version", action="version", version=__version__)
     verbs = parser.add_subparsers(dest="verb", required=True)
     convert = verbs.add_parser("convert", help="read fields in any format, and write them as Zarr or NetCDF")
     fit = verbs.add_parser("fit", help="fit a model to fields")

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from wr_jax import fields, io, model, storage
+from wr_jax import fields, io, model, storage, traces
 from wr_jax.backend import take
 from wr_jax.errors import InputError
 from wr_jax.fields import Rectangle, Run, Symmetry
@@ -18,11 +18,12 @@ from wr_jax.io import log as logs
 from wr_jax.io import sensor_table, store, table, times
 from wr_jax.methods import Method, Monitor
 from wr_jax.placement import Constraints
-from wr_jax.site import Reporting, Site, Wind, area_statistics, output, place, predictor
+from wr_jax.site import Reporting, Site, Wind, area_statistics, gusts, output, place, predictor
 from wr_jax.site.advice import check_on_roof, placement_map
-from wr_jax.site.wind import wind_chunks
+from wr_jax.site.bulk import wind_chunks
 
 PICTURES = (".png", ".pdf", ".svg", ".jpg")
+WORTH_A_WORD = 0.1  # of a log's rows
 
 
 def _describe(runs: Sequence[Run]) -> None:
@@ -122,6 +123,7 @@ def place_files(
     with storage.staged(out) as table_draft, storage.staged(picture) as picture_draft:
         sensor_table.write_sensors(table_draft, advice.sensors)
         placement_map(fitted, advice, constraints, site).savefig(picture_draft, dpi=130)
+    print(f"At length scale {site.length_scale:g}, the roof is {fitted.grid.scaled(site.length_scale).extent}.")
     print(f"Expected RMSE, in {fitted.grid.speed_unit} at the training speed and as a share of the wind speed:")
     for number, error, share in zip(advice.counts, advice.errors, advice.shares, strict=True):
         print(f"{number:4d} sensors  {error:.4g}  {share:.1%}" + "  <- placed" * int(number == count))
@@ -134,6 +136,19 @@ def _open_site(
     sensors, fitted = sensor_table.read_sensors(sensors_path), model.load_model(model_path)
     check_on_roof(sensors_path, fitted, sensors, site)
     return fitted, sensors
+
+
+def _describe_log(sensors: Sequence[sensor_table.Sensor], unusual: np.ndarray, present: np.ndarray) -> None:
+    missing, strange = 1 - present.mean(), unusual.mean()
+    print(f"{len(unusual):,} rows; {missing:.1%} of readings missing; {strange:.1%} of rows unlike training.")
+    for sensor, share in zip(sensors, 1 - present.mean(0), strict=True):
+        if share > WORTH_A_WORD:
+            print(f"Sensor {sensor.name} is absent, or stuck on one value, in {share:.0%} of rows.")
+    if strange > WORTH_A_WORD:
+        print(
+            "Warning: rows unlike training are less reliable. Check --bearing, that directions are where the wind "
+            "comes from, each sensor's rotation and columns, and that the model was trained on this wind direction."
+        )
 
 
 def predict_files(
@@ -156,6 +171,8 @@ def predict_files(
     report = report or (out.with_name(f"{out.stem}_areas.csv") if areas and out else None)
     if not (out or report or picture) or bool(areas) != bool(report):
         raise InputError("say what to write: --out FIELD.nc, --picture FRAME.png, or --area with --report AREAS.csv")
+    if reporting.limit and not areas:
+        raise InputError("--limit is on the gusts over an area; add --area NAME=X0,Y0,X1,Y1")
     if out:
         store.check_name(out)
     _check_outputs([out, report], [model_path, sensors_path, readings], picture, overwrite)
@@ -167,34 +184,38 @@ def predict_files(
         dataclasses.replace(fitted.grid.scaled(site.length_scale), speed_unit="m/s"),
         frame % len(log.times),
     )
-    unusual: list[np.ndarray] = []
+    seen: list[tuple[Any, Any]] = []
 
     def watched(chunks: Iterable[Wind]) -> Iterator[Wind]:
         for wind in chunks:
-            if picture and 0 <= (row := frame - sum(map(len, unusual))) < len(wind.mean):
+            if picture and 0 <= (row := frame - sum(len(flags) for flags, _ in seen)) < len(wind.mean):
                 title = times.stamp(log.times[frame]) if log.clock else f"t = {log.times[frame]:g} s"
-                output.picture(grid, take(wind, row), sensors, title).savefig(
+                output.picture(grid, take(wind, row), sensors, (areas or {}).values(), title).savefig(
                     drafts.enter_context(storage.staged(picture)), dpi=130
                 )
-            unusual.append(np.asarray(wind.unusual))
+            seen.append((wind.unusual, wind.present))
             yield wind
 
     with contextlib.ExitStack() as drafts:
-        if areas and report:
-            rows = area_statistics(fitted, points, log.values, log.times, areas, site, reporting)
-            rows = rows.with_columns(start=pl.Series(map(times.stamp, rows["start"]))) if log.clock else rows
-            table.write(
-                drafts.enter_context(storage.staged(report)),
-                rows.with_columns(pl.col(pl.Float64).exclude("start").round_sig_figs(5)),
-            )
-        ours = type(fitted.method).__module__.startswith("wr_jax.")
-        chunks = watched(wind_chunks(predictor(fitted, points, site), log.values, log.times, keep=ours))
+        rows = area_statistics(fitted, points, log.values, log.times, areas, site, reporting) if areas else None
+        chunks = watched(
+            wind_chunks(predictor(fitted, points, site), log.values, log.times, traces.covers(fitted.method))
+        )
         if out:
             output.write_wind(out, grid, log, chunks)
-        for _ in chunks:  # with no field to write, the picture and the count still need them
+        for _ in chunks:  # with no field to write, the picture and the counts still need them
             pass
-    missing, strange = np.isnan(log.values).any(2).mean(), np.concatenate(unusual).mean()
-    print(f"{len(log.times):,} rows; {missing:.1%} of readings missing; {strange:.1%} of rows unlike training.")
+        unusual, present = map(np.concatenate, zip(*seen, strict=True))
+        if rows is not None and report:
+            rows = gusts.with_period_means(rows, log.times, reporting, unusual=unusual, sensors=present.sum(1))
+            rows = rows.with_columns(start=pl.Series(map(times.stamp, rows["start"]))) if log.clock else rows
+            rounded = rows.with_columns(pl.col(pl.Float64).exclude("start").round_sig_figs(5))
+            table.write(drafts.enter_context(storage.staged(report)), rounded)
+    _describe_log(sensors, unusual, present)
+    if rows is not None and rows["gust"].has_nulls():
+        print(
+            f"Gusts are left empty where the log is too thin: they need rows at most {gusts.GUST_SECONDS / 2} s apart."
+        )
     if log.compass:
         print(f"Directions were read with the grid's +y axis at a bearing of {bearing:g} degrees.")
     print(f"Wrote {', '.join(str(path) for path in (out, report, picture) if path)}.")

@@ -137,6 +137,13 @@ class Run:
             yield self[start : start + step].load()
 
 
+def as_runs(runs: Run | Sequence[Run]) -> list[Run]:
+    runs = [runs] if isinstance(runs, Run) else list(runs)
+    if not runs or not all(isinstance(run, Run) for run in runs):
+        raise InputError("runs must be one or more of what read_runs or from_arrays returns")
+    return runs
+
+
 class Statistics(NamedTuple):
     """Moments over time at each point; zero where a point was never seen."""
 

@@ -13,7 +13,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(
         prog="python -m wr_jax.main",
         description="Compare wind reconstruction methods and sensor placements. Run it again to resume.",
-        epilog="Change any setting with --config.KEY=VALUE, as in --config.methods=kriging,unet.",
+        epilog="Change any setting with --config.KEY=VALUE, as in --config.methods=kriging,unet. "
+        f"The keys are {', '.join(config.default_config())}. The configs/ folder of a clone has ready-made configs.",
         allow_abbrev=False,
     )
     parser.add_argument("--config", type=Path, help="a Python file with get_config(); default: the whole grid")

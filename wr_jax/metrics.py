@@ -7,7 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float
 
-from wr_jax.backend import einsum, map_blocks
+from wr_jax.backend import block_size, einsum, map_blocks
+from wr_jax.errors import InputError
 
 ACCURACY = ("ssim", "nmse", "fac2", "mg", "rmse")
 LEVELS = (10, 30, 50, 70, 80, 90, 95, 99)  # central intervals, in per cent
@@ -97,7 +98,7 @@ def tally(
         }
 
     fields = (truth, mean) if std is None else (truth, mean, std)
-    return map_blocks(block, fields, max(8, BLOCK_VALUES // truth[0].size))
+    return map_blocks(block, fields, max(8, block_size(BLOCK_VALUES) // truth[0].size))
 
 
 def finish(totals: Tally) -> dict[str, Float[Array, "*any"]]:
@@ -113,5 +114,8 @@ def score(
     std: Float[ArrayLike, "frame y x 2"] | None = None,
 ) -> dict[str, Float[Array, ""]]:
     """SSIM, NMSE, FAC2, MG and pooled RMSE; with `std`, also CRPS and the coverage of central intervals."""
+    shapes = [getattr(field, "shape", type(field).__name__) for field in (truth, mean, std) if field is not None]
+    if len(set(shapes)) > 1 or not isinstance(shapes[0], tuple) or shapes[0][3:] != (2,):
+        raise InputError(f"truth, mean and std must be arrays of one shape, [frame, y, x, 2]; got {shapes}")
     parts = tally(*jax.tree.map(lambda x: jnp.asarray(x, jnp.float32), (truth, mean, std)))
     return finish({name: part.sum(0) for name, part in parts.items()})

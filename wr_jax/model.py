@@ -34,6 +34,11 @@ class Model:
     def seen(self) -> Bool[np.ndarray, "y x"]:
         return self.coverage > 0
 
+    @property
+    def is_flow(self) -> bool:
+        """Whether `state` and `flow` are one."""
+        return self.method.flow(self.state) is not None
+
 
 def method_named(name: str, **settings: Any) -> Method:
     if name not in METHODS:
@@ -48,13 +53,14 @@ def _layouts(runs: Sequence[Run]) -> sensors.Layout:
 
 
 def fit(
-    runs: Sequence[Run], method: Method | str = DEFAULT_METHOD, seed: int = 0, monitor: Monitor | None = None
+    runs: Run | Sequence[Run], method: Method | str = DEFAULT_METHOD, seed: int = 0, monitor: Monitor | None = None
 ) -> Model:
     """Fit a method to runs from `read_runs`, for any layout."""
     method = method_named(method) if isinstance(method, str) else method
+    runs = fields.as_runs(runs)
     key, layouts = jax.random.key(seed), _layouts(runs)
     state = method.fit(key, runs, layouts, monitor)
-    flow = state if isinstance(method, FlowGP) else FlowGP().fit(key, runs, layouts)
+    flow = method.flow(state) or FlowGP().fit(key, runs, layouts)
     return Model(method, state, flow, runs[0].grid, fields.statistics(runs).coverage)
 
 
@@ -89,9 +95,7 @@ def save_model(model: Model, path: str | Path, overwrite: bool = False) -> None:
         "settings": model.method.model_dump(mode="json"),
         "grid": dataclasses.asdict(model.grid),
     }
-    arrays = {"flow": model.flow, "coverage": model.coverage} | (
-        {} if model.state is model.flow else {"state": model.state}
-    )
+    arrays = {"flow": model.flow, "coverage": model.coverage} | ({} if model.is_flow else {"state": model.state})
     storage.save(Path(path), arrays, notes)
 
 

@@ -7,9 +7,12 @@ import numpy as np
 from jaxtyping import ArrayLike, Float
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.patheffects import withStroke
 from matplotlib.ticker import MaxNLocator
 
 from wr_jax.fields import Grid, Rectangle
+
+EDGED = [withStroke(linewidth=2, foreground="black")]
 
 
 def subplots(rows: int, columns: int, size: tuple[float, float], **options: Any) -> tuple[Figure, Any]:
@@ -41,6 +44,7 @@ def flow(axis: Axes, grid: Grid, field: Float[np.ndarray, "y x 2"], top: float |
         pivot="mid",
         scale=9 * (image.norm.vmax or 1),
         width=0.008,
+        path_effects=[withStroke(linewidth=0.6, foreground="0.3")],
     )
     return image
 
@@ -53,7 +57,16 @@ def mark(axis: Axes, grid: Grid, position: Float[ArrayLike, "sensor 2"]) -> None
 def site_axes(axis: Axes, grid: Grid, sensors: Mapping[str, tuple[float, float]]) -> None:
     """Coordinates and named sensors, for someone who will stand on the roof."""
     for name, point in sensors.items():
-        axis.annotate(name, point, (5, 5), textcoords="offset points", color="white", fontsize=9, parse_math=False)
+        axis.annotate(
+            name,
+            point,
+            (5, 5),
+            textcoords="offset points",
+            color="white",
+            fontsize=9,
+            parse_math=False,
+            path_effects=EDGED,
+        )
     mark(axis, grid, grid.position(list(sensors.values())))  # type: ignore[arg-type]
     axis.set(xlabel=f"x, {grid.length_unit}", ylabel=f"y, {grid.length_unit}")
     axis.autoscale(False)

@@ -29,7 +29,7 @@ def join(coordinator: str | None, hosts: int | None, host: int | None) -> None:
     """Join other hosts through `jax.distributed`, which finds them itself on a TPU pod or under Slurm or MPI."""
     jax.config.update("jax_enable_preemption_service", False)  # it would swallow SIGTERM, and a study can resume
     try:
-        jax.distributed.initialize(coordinator, hosts, host)
+        jax.distributed.initialize(coordinator, hosts, host, cluster_detection_method=coordinator and "deactivate")
     except ValueError as error:
         raise InputError(f"no other hosts found ({gist(error)}); give --coordinator, --hosts and --host") from error
 

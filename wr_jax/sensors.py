@@ -1,5 +1,6 @@
 """Sensor layouts as padded arrays, and what the sensors read."""
 
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -33,15 +34,17 @@ def layout(position: Float[ArrayLike, "sensor 2"], slots: int = 0, noise: ArrayL
     position = jnp.asarray(position, jnp.float32)
     if position.ndim != 2 or position.shape[1] != 2 or not 1 <= len(position) <= MAX_SENSORS:
         raise InputError(f"a layout is 1 to {MAX_SENSORS} (row, column) pairs, not shape {position.shape}")
-    return pad(Layout(position, jnp.ones(len(position), bool), jnp.asarray(noise, jnp.float32)), slots)
+    return pad(Layout(position, np.ones(len(position), bool), jnp.asarray(noise, jnp.float32)), slots)  # type: ignore[arg-type]
 
 
+@functools.partial(jax.jit, static_argnums=1)
 def pad(layout: Layout, slots: int) -> Layout:
     """The same sensors, with inactive slots added up to `slots`."""
     widths = [(0, 0)] * (layout.active.ndim - 1) + [(0, max(0, slots - layout.active.shape[-1]))]
     return Layout(jnp.pad(layout.position, [*widths, (0, 0)]), jnp.pad(layout.active, widths), layout.noise)
 
 
+@jax.jit
 def stack(layouts: Sequence[Layout]) -> Layout:
     """Layouts of any sizes as one batch."""
     slots = max(len(one.active) for one in layouts)
@@ -64,6 +67,22 @@ def check_count(count: int, available: int) -> None:
             f"cannot place {count} sensors: there are {available} usable grid points, "
             f"and a layout holds 1 to {MAX_SENSORS}"
         )
+
+
+def check_on_grid(layout: Layout, shape: Sequence[int]) -> None:
+    """Positions that are being traced cannot be checked."""
+    if not any(isinstance(part, jax.core.Tracer) for part in layout):
+        position, size = np.asarray(layout.position), np.asarray(shape)
+        if (off := np.asarray(layout.active) & ~(np.abs(position - (size - 1) / 2) <= size / 2).all(-1)).any():
+            raise InputError(
+                f"a sensor at {position[off][0].tolist()} is off the {shape[0]} x {shape[1]} grid; "
+                "a layout's positions are (row, column) in cells"
+            )
+
+
+def check_times(times: Float[np.ndarray, "time"]) -> None:
+    if not (rising := np.diff(np.asarray(times, float), prepend=-np.inf) > 0).all():
+        raise InputError(f"time does not increase at reading {rising.argmin() + 1}")
 
 
 def cells(shape: Sequence[int]) -> Float[np.ndarray, "point 2"]:
@@ -92,6 +111,7 @@ def corners(
     return corner[..., 0] * shape[1] + corner[..., 1], weight[..., 0] * weight[..., 1]
 
 
+@jax.jit
 def read(field: Float[ArrayLike, "time y x 2"], layout: Layout) -> Float[Array, "time sensor 2"]:
     """Exact readings of a field: bilinear between points, NaN at missing points and inactive slots."""
     field = jnp.asarray(field)
@@ -104,10 +124,16 @@ def read(field: Float[ArrayLike, "time y x 2"], layout: Layout) -> Float[Array, 
 
 def perturb(key: PRNGKeyArray, layout: Layout, shape: Sequence[int]) -> Layout:
     """Move each sensor by -1, 0 or 1 cells along each axis, staying on the grid."""
+    return _perturb(key, layout, np.asarray([shape], np.float32) - 1)
+
+
+@jax.jit
+def _perturb(key: PRNGKeyArray, layout: Layout, last: Float[Array, "1 2"]) -> Layout:
     moved = layout.position + jax.random.randint(key, layout.position.shape, -1, 2).astype(jnp.float32)
-    return layout._replace(position=jnp.clip(moved, 0, np.broadcast_to(np.asarray(shape, np.float32) - 1, moved.shape)))
+    return layout._replace(position=jnp.clip(moved, 0, jnp.broadcast_to(last, moved.shape)))
 
 
+@jax.jit
 def add_noise(
     key: PRNGKeyArray, values: Float[Array, "time sensor 2"], layout: Layout
 ) -> Float[Array, "time sensor 2"]:

@@ -88,7 +88,7 @@ def _alone(action: Callable[..., Any], *args: Any) -> Any:
             return action(*args)
         import loky
 
-        return loky.get_reusable_executor(1, env={"JAX_PLATFORMS": "cpu"}).submit(action, *args).result()
+        return loky.get_reusable_executor(1, timeout=300, env={"JAX_PLATFORMS": "cpu"}).submit(action, *args).result()
 
 
 def save(path: Path, arrays: dict[str, Any], notes: dict[str, Any] | None = None) -> None:

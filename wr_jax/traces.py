@@ -15,26 +15,33 @@ import jax
 
 from wr_jax import storage
 from wr_jax.backend import tuned_jit
+from wr_jax.version import __version__
 
-TRACED_THROUGH = ("jax", "flax", "gpjax")
+TRACED_THROUGH = ("jax", "jaxlib", "flax", "gpjax")
+# Taken on import: files that change after that are not the code that runs.
+SOURCES = [
+    (str(path), path.stat().st_ctime_ns, path.stat().st_mtime_ns)
+    for path in sorted(Path(__file__).parent.rglob("*.py"))
+]
+
+
+def covers(value: object) -> bool:
+    """Whether a change to this object's code would be noticed, so that its traces may be kept."""
+    return type(value).__module__.startswith("wr_jax.") and bool(SOURCES)
 
 
 def _fingerprint(function: Callable[..., Any], args: Any) -> str:
-    """All that a trace depends on, provided that it runs only this package's code."""
-    digest = hashlib.sha256()
-    for path in sorted(Path(__file__).parent.rglob("*.py")):
-        digest.update(path.read_bytes())
-    versions = [importlib.metadata.version(name) for name in TRACED_THROUGH]
+    versions = [__version__, *map(importlib.metadata.version, TRACED_THROUGH)]
     call = function.__qualname__, jax.tree.structure(args), [*map(jax.typeof, jax.tree.leaves(args))]
     settings = {name: value for name, value in jax.config.values.items() if name.startswith("jax_")}
-    digest.update(repr((versions, jax.default_backend(), settings, call)).encode())
-    return digest.hexdigest()
+    return hashlib.sha256(repr((SOURCES, versions, jax.default_backend(), settings, call)).encode()).hexdigest()
 
 
 def _trace(function: Callable[..., Any], args: Any) -> Callable[..., Any]:
     leaves, structure = jax.tree.flatten(args)
     flat = jax.jit(lambda *leaves: function(*jax.tree.unflatten(structure, leaves)))
-    if not (folder := jax.config.values["jax_compilation_cache_dir"]):
+    folder = jax.config.values["jax_compilation_cache_dir"]
+    if not folder or "://" in folder or not jax.config.values["jax_enable_compilation_cache"]:
         return flat
     path = Path(folder) / f"{_fingerprint(function, args)}.trace"
     saved = path.read_bytes() if path.exists() else b""

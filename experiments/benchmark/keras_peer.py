@@ -150,6 +150,7 @@ def oracle(name, side, path):
 
 
 if __name__ == "__main__":
+    tf.get_logger().setLevel("ERROR")
     for line in sys.stdin:
         verb, *args = json.loads(line)
         print(json.dumps({"seconds": seconds, "oracle": oracle}[verb](*args)), flush=True)

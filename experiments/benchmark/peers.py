@@ -12,6 +12,7 @@ from skimage.metrics import structural_similarity
 from timing import LEAST_SECONDS, Timer
 
 import wr_jax as wr
+from wr_jax.backend import one_blas_thread
 
 
 def pykrige(run, layout):
@@ -38,18 +39,21 @@ def scikit_image(truth, guess):
 
 
 def sspor(run, keep_out=None):
-    """PySensors' ranking from 40 POD modes: by QR, or by its constrained form."""
+    """PySensors' ranking from 40 POD modes: by QR, or by its constrained form; on one BLAS thread if that is faster."""
     snapshots = run.load().reshape(len(run), -1)
 
     def rank(optimizer, **options):
         model = pysensors.SSPOR(pysensors.basis.SVD(40), optimizer, n_sensors=30)
         return model.fit(snapshots - snapshots.mean(0), quiet=True, **options).get_all_sensors()
 
+    def best(call):
+        return "PySensors", min(map(Timer, (call, one_blas_thread()(call))), key=lambda timer: timer())
+
     if keep_out is None:
-        return "PySensors", Timer(lambda: rank(pysensors.optimizers.QR()))
+        return best(lambda: rank(pysensors.optimizers.QR()))
     options = {"idx_constrained": np.flatnonzero(run.grid.inside(keep_out).ravel().repeat(2)), "n_const_sensors": 0}
     options |= {"n_sensors": 30, "all_sensors": rank(pysensors.optimizers.QR()), "constraint_option": "max_n"}
-    return "PySensors", Timer(lambda: rank(pysensors.optimizers.GQR(), **options))
+    return best(lambda: rank(pysensors.optimizers.GQR(), **options))
 
 
 class Keras:

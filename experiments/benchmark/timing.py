@@ -34,6 +34,7 @@ class Timer:
         self.first, self.peak = time.perf_counter() - start, peak_memory()
 
     def __call__(self):
+        time.sleep(0.1)  # until the other side's threads have stopped spinning
         calls, start = 0, time.perf_counter()
         while not calls or time.perf_counter() - start < LEAST_SECONDS:
             jax.block_until_ready(self.function())

@@ -138,3 +138,12 @@ def test_wrong_shapes_and_backward_time_are_refused(model):
         model.method.reconstruct(model.state, LAYOUT, wr.Readings(np.zeros((3, 4, 2)), np.arange(3)))
     with pytest.raises(wr.InputError, match="reading 3"):
         model.method.reconstruct(model.state, LAYOUT, wr.Readings(np.zeros((3, 6, 2)), np.array([0, 2, 1])))
+    with pytest.raises(wr.InputError, match=r"Readings\(values, times\)"):
+        model.method.reconstruct(model.state, LAYOUT, np.zeros((3, 6, 2)))
+
+
+def test_a_sensor_off_the_grid_is_refused(model, run, patch):
+    with pytest.raises(wr.InputError, match="off the 7 x 9 grid"):
+        run(off := wr.layout([(1, 1), (6.6, 2)], 6))
+    with pytest.raises(wr.InputError, match="off the 7 x 9 grid"):
+        model.method.fit(jax.random.key(0), patch[0], off)

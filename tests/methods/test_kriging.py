@@ -94,3 +94,9 @@ def test_the_chosen_range_beats_the_fixed_one(roof, scores):
         for m in (wr.Kriging(), wr.Kriging(range=10))
     )
     assert chosen["rmse"] < 0.9 * fixed["rmse"] and 0.85 < chosen["coverage90"] < 0.95
+
+
+def test_one_run_and_one_layout_need_no_list(roof):
+    run, layout = roof.training[0], wr.layout([(3, 3), (9, 9)], slots=30)
+    states = [wr.Kriging().fit(None, *args) for args in (([run], wr.stack([layout])), (run, layout), (run, [layout]))]
+    jax.tree.map(lambda *same: np.testing.assert_array_equal(same[1:], same[:2]), *states)

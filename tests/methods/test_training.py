@@ -43,6 +43,24 @@ def test_stacked_training_equals_one_by_one_and_each_layout_gets_its_network(pat
     jax.tree.map(np.testing.assert_array_equal, plan.weights, take(apart["weights"], 1))
 
 
+def test_networks_sharded_over_two_devices_equal_those_from_one_and_resume_there(python, tmp_path):
+    code = f"""
+import jax, pathlib, wr_jax as wr
+method, runs = wr.UNet(widths=(2,), steps=4, optimiser="adam", per_layout=True), [wr.rooftop_runs()[0][:50]]
+layouts = wr.stack([wr.uniform((15, 15), count) for count in (3, 8)])
+def fit(monitor=None):
+    return method.fit(jax.random.key(0), runs, layouts, monitor)
+monitor = wr.methods.Monitor(pathlib.Path({str(tmp_path)!r}))
+"""
+    process = python("-c", code + "fit(monitor)", env={"JAX_NUM_CPU_DEVICES": "2"})
+    exec(code, here := {})
+    alone, error = here["fit"](), process.communicate()[1]
+    assert process.returncode == 0, error
+    here["monitor"].progress = lambda share: pytest.fail("it trained again")
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-4), here["fit"](here["monitor"]), alone)
+    assert [path.name for path in tmp_path.iterdir()] == ["network-0-to-1"]
+
+
 def test_training_learns_and_resumes_to_the_same_weights(patch, tmp_path, scores):
     method = wr.UNet(widths=(8, 8), steps=400, check_every=125, batch=8)
     whole, shares = method.fit(jax.random.key(0), patch[:1], LAYOUTS), []

@@ -77,6 +77,7 @@ def test_a_tight_but_possible_spacing_is_met(model):
     ("count", "rules", "cause"),
     [
         (2, {"keep_out": [(-1, -1, 1, 1)]}, "0 usable"),
+        (2, {"keep_out": [(5, 5, 6, 6)]}, "5,5,6,6 is off the roof, which is x -0.028"),
         (2, {"target": (5, 5, 6, 6)}, "target area"),
         (2, {"installed": [(9, 9)]}, "outside"),
         (1, {"installed": [(0, 0), (0.01, 0)]}, "2 sensors are installed"),

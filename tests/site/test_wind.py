@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import wr_jax as wr
-from wr_jax.site import wind as winds
+from wr_jax.site import bulk
 
 TEN = wr.uniform((15, 15), 10)
 PATCH = wr.layout([(1, 1), (5, 2), (3, 4.5), (1, 7), (5.5, 7)])
@@ -58,6 +58,17 @@ def test_strange_readings_are_flagged_and_a_sudden_calm_is_calm(roof, roof_model
     assert wind.unusual[300:400].mean() > 0.9 and wind.unusual[:300].mean() < 0.05 and not wind.mean[800:].any()
 
 
+def test_a_stuck_sensor_is_absent_until_it_moves_again(roof, roof_model):
+    run = roof.test[2]
+    values = np.array(wr.read(run.load(), TEN))
+    values[100:600, 3], values[300, 3] = 0, np.nan
+    stuck = predict(roof_model, TEN, values, run.times)
+    assert np.flatnonzero(~stuck.present[:, 3]).tolist() == [*range(116, 600)] and stuck.sensors.min() == 9
+    values[116:600, 3] = np.nan
+    np.testing.assert_array_equal(stuck.mean, predict(roof_model, TEN, values, run.times).mean)
+    assert predict(roof_model, TEN, np.ones_like(values), run.times).present.all()
+
+
 @pytest.mark.parametrize("name", wr.METHODS)
 def test_every_method_scales_with_speed_and_gives_calm_for_calm(small_model, patch, name):
     model, run = small_model(name), patch[1][:100]
@@ -73,6 +84,7 @@ def test_every_method_scales_with_speed_and_gives_calm_for_calm(small_model, pat
 def test_live_steps_chunks_and_one_batch_agree(small_model, patch, name, monkeypatch):
     model, rows = small_model(name), np.r_[0:30, 60:80, 80:140:3]
     values, times = 5 * np.array(wr.read(patch[6].load()[rows], PATCH)), 40 * patch[6].times[rows]
+    values[25:50, 2] = 0
     values[10:14, 1] = values[20] = values[0] = np.nan
     site = wr.predictor(model, 200 * model.grid.coordinates(PATCH.position), wr.Site(length_scale=200))
     batch, steps = wr.predict(site, values, times), np.diff(times, prepend=-np.inf)
@@ -83,7 +95,7 @@ def test_live_steps_chunks_and_one_batch_agree(small_model, patch, name, monkeyp
         live, wind = wr.step(site, live, row, elapsed)
         winds_seen.append(wind)
     scanned = jax.lax.scan(lambda live, row: wr.step(site, live, *row), wr.start(site), (values, steps))[1]
-    monkeypatch.setattr(winds, "CHUNK_VALUES", 16 * 2 * 63)
+    monkeypatch.setattr(bulk, "CHUNK_VALUES", 16 * 2 * 63)
     for other in (jax.tree.map(lambda *parts: np.stack(parts), *winds_seen), scanned, wr.predict(site, values, times)):
         jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=5e-3), batch, other)
 

@@ -1,6 +1,8 @@
 import dataclasses
+import functools
 import json
 import re
+import shutil
 import socket
 import time
 from pathlib import Path
@@ -13,7 +15,8 @@ from polars.testing import assert_frame_equal
 
 import wr_jax as wr
 from wr_jax import main
-from wr_jax.study import config, run_study, scoring, splits
+from wr_jax.placement import PLACEMENTS
+from wr_jax.study import config, report, run_study, scoring, splits
 
 CONFIGS = Path(__file__).parents[2] / "configs"
 SMALL = {
@@ -49,6 +52,12 @@ def finished(tmp_path_factory, data):
     workdir = tmp_path_factory.mktemp("study")
     assert main.main(flags(data, workdir)) == 0
     return workdir
+
+
+@pytest.fixture(autouse=True)
+def _only_the_first_report(monkeypatch):
+    """Drawing takes longer than these small studies do, and `finished`, which comes before this, has one."""
+    monkeypatch.setattr(report, "render", lambda *args: "")
 
 
 def results(workdir):
@@ -155,11 +164,27 @@ def test_two_hosts_with_two_devices_each_make_the_same_table(finished, data, tmp
             host.kill()
     assert [host.returncode for host in hosts] == [0, 0], outputs
     assert all(out.count(": done") == 2 and "on 4 x cpu" in out for out, _ in outputs)
-    tables = results(tmp_path), results(finished)
-    # Programs for other device counts round differently, which moves a point or two across these scores' thresholds.
+    assert_same_scores(results(tmp_path), results(finished))
+
+
+def assert_same_scores(*tables):
+    """Programs for other devices round differently, which moves a point or two across some scores' thresholds."""
     stepped = cs.matches("^(fac2|mg|coverage)|_spread$")
     assert_frame_equal(*(table.select(~stepped) for table in tables), rel_tol=1e-4)
     assert_frame_equal(*(table.select(stepped) for table in tables), rel_tol=5e-3, abs_tol=2e-3)
+
+
+def test_an_accelerator_s_scoring_makes_the_same_table_from_the_kept_layouts(finished, data, tmp_path, monkeypatch):
+    shutil.copytree(finished, tmp_path, dirs_exist_ok=True)
+    for scores in tmp_path.glob("checkpoints/*-mdt/scores"):
+        shutil.rmtree(scores)
+    monkeypatch.setattr(scoring, "on_cpu", lambda: False)
+    monkeypatch.setattr(scoring, "_program", functools.cache(scoring._program.__wrapped__))
+    monkeypatch.setitem(PLACEMENTS, "qr", PLACEMENTS["uniform"])
+    assert main.main(flags(data, tmp_path)) == 0
+    tables = results(tmp_path), results(finished)
+    assert_same_scores(*(table.drop("nmse") for table in tables))
+    np.testing.assert_allclose(*(table["nmse"] for table in tables), rtol=5e-3)  # it divides by means near zero
 
 
 def test_another_study_s_workdir_is_refused(finished, data, patch, save_npz, tmp_path, capsys):

@@ -1,6 +1,6 @@
 """Learn the flow's prior: a Gaussian over space and time for each wind regime."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -12,8 +12,8 @@ from wr_jax import fields, sensors
 from wr_jax.backend import one_blas_thread, take
 from wr_jax.errors import InputError
 from wr_jax.fields import Run
+from wr_jax.flow import covariance, moments, regimes, tuning
 from wr_jax.flow import modes as reduction
-from wr_jax.flow import moments, regimes, tuning
 from wr_jax.flow.covariance import Shape
 from wr_jax.sensors import Layout
 
@@ -153,7 +153,6 @@ def learn(
         "basis": modes.basis,
         "tick": tick,
         "speed": overall.speed,
-        "variance": variance,
         "shape": shape._asdict(),
         "regimes": {  # each array has a row for each regime
             "mean": [one.mean for one in learnt],
@@ -163,7 +162,6 @@ def learn(
             "doubt": [0 if regime.seen else GAP_STATIONARY * variance for regime in found],
             "spectrum": [_spectrum(regime, modes, round(tick / interval)) for regime in found],
         },
-        "angle": [component.angle % 360 for component in components],
         **checks,
     }
     whole = {
@@ -203,6 +201,17 @@ def view(prior: Prior, component: Int[Array, ""] | int) -> View:
     shape = Shape(**prior["shape"])
     shape = shape._replace(stationary=shape.stationary + regime["doubt"])
     return View(turned(prior["basis"]), mean, jnp.abs(leftover), jnp.abs(slack), regime["table"], shape)
+
+
+def sensed(
+    view: View, layout: Layout, where: covariance.Geometry, lags: Int[Array, "lag"], points: Any = slice(None)
+) -> tuple[Float[Array, "reading"], Callable[[Array], covariance.Joint]]:
+    """The mean at the sensors, and their covariance with the field at `points`, given each reading's share of slack."""
+    basis, own = (x.reshape(len(x), -1, 2)[:, points].reshape(len(x), -1) for x in (view.basis, view.leftover[None]))
+    part = covariance.learnt(view.table, covariance.at_sensors(view.basis, layout), basis, lags)
+    mean, leftover, slack = covariance.at_sensors(jnp.stack([view.mean, view.leftover, view.slack]), layout)
+    white, noise = jnp.concatenate([leftover, own[0]]), jnp.full_like(slack, layout.noise**2)
+    return mean, lambda drift: covariance.joint(part, where, view.shape, white, noise, drift * slack)
 
 
 def width(prior: Prior, layout: Layout) -> Float[Array, ""]:

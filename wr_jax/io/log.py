@@ -53,7 +53,8 @@ def _columns(header: table.Header, sensor: Sensor) -> tuple[bool, list[str]]:
             return polar, [str(name) for name in pair]
     needs = ", or ".join(" and ".join(wanted[2 * polar : 2 * polar + 2]) for polar in kinds)
     raise InputError(
-        f"{header.source}: sensor {sensor.name!r} needs the columns {needs}; it has {', '.join(header.names[:40])}"
+        f"{header.source}: sensor {sensor.name!r} needs the columns {needs}; it has {', '.join(header.names[:40])}. "
+        "The sensors' file can name others, under u_column and v_column, or speed_column and dir_column"
     )
 
 
@@ -114,7 +115,10 @@ def _log(
             int(wrong.argmax()),
             "repeats" if np.diff(seconds, prepend=after)[wrong][0] == 0 else "runs backwards",
         )
-        raise InputError(f"{header.source}, line {rows[table.LINE][row]}: time {cause}, at {rows[names[-1]][row]}")
+        hint = "; were its fractions of a second lost?" * (cause == "repeats")
+        raise InputError(
+            f"{header.source}, line {rows[table.LINE][row]}: time {cause}, at {rows[names[-1]][row]}{hint}"
+        )
     values = np.concatenate(parts).view(np.float32).reshape(len(rows), -1, 2)
     return Log(
         values,

@@ -13,10 +13,10 @@ from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from wr_jax.backend import tuned_jit
 from wr_jax.errors import InputError
-from wr_jax.fields import Run
+from wr_jax.fields import Run, as_runs
 from wr_jax.history import Batch, Memory, Window, windows
 from wr_jax.methods.grouping import by_group
-from wr_jax.sensors import Layout, Readings
+from wr_jax.sensors import Layout, Readings, check_on_grid, check_times, stack
 from wr_jax.settings import Settings
 
 State = dict[str, Any]  # nested dicts of arrays: all that a fitted method knows
@@ -46,6 +46,20 @@ class Monitor:
     curves: list[Curve] = dataclasses.field(default_factory=list)
 
 
+def _with_batches(fit: Callable[..., State]) -> Callable[..., State]:
+    """Let a caller give one run, and one layout or a list, to a `fit` written for a list and a batch."""
+
+    @functools.wraps(fit)
+    def checked(method: "Method", key: PRNGKeyArray, runs: Any, layouts: Any, *rest: Any, **named: Any) -> State:
+        runs = as_runs(runs)
+        if not isinstance(layouts, Layout) or layouts.active.ndim == 1:
+            layouts = stack([layouts] if isinstance(layouts, Layout) else layouts)
+        check_on_grid(layouts, runs[0].grid.shape)
+        return fit(method, key, runs, layouts, *rest, **named)
+
+    return checked
+
+
 class Method(Settings):
     """Subclass this with `fit` and `estimate`; the fields of the subclass are its settings.
 
@@ -55,6 +69,11 @@ class Method(Settings):
 
     block: ClassVar[int] = 2**20  # grid points times frames handed to `estimate` at once
     holds_out: ClassVar[bool] = False  # `fit` learns nothing from the validation block of each run
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if "fit" in vars(cls):
+            cls.fit = _with_batches(cls.fit)  # type: ignore[method-assign]
 
     def fit(self, key: PRNGKeyArray, runs: Sequence[Run], layouts: Layout, monitor: Monitor | None = None) -> State:
         """Learn from training runs. `layouts` is a batch of those that the method is likely to meet."""
@@ -75,6 +94,10 @@ class Method(Settings):
     def draw(self, key: PRNGKeyArray, state: State, plan: Any, window: Window) -> Float[Array, "time y x 2"]:
         """One possible field for each frame; a function of the key, the window and its times alone."""
         raise InputError(f"{type(self).__name__} draws no samples")
+
+    def flow(self, state: State) -> State | None:
+        """flow_gp's state, if this one serves as that: a model then needs no second fit for placement and gusts."""
+        return None
 
     def parameters(self, state: State) -> int:
         """How many numbers were learnt."""
@@ -101,7 +124,9 @@ class Method(Settings):
         self, state: State, layout: Layout, readings: Readings, at: Int[ArrayLike, "frame"] | None = None
     ) -> Estimate:
         """The field at every frame, or at the rows in `at`. Works under jit, vmap and grad."""
-        return _apply(self, None, state, layout, _checked(layout, readings), at)
+        estimate = _apply(self, None, state, layout, _checked(layout, readings), at)
+        check_on_grid(layout, estimate.mean.shape[1:3])
+        return estimate
 
     def sample(
         self,
@@ -112,10 +137,14 @@ class Method(Settings):
         at: Int[ArrayLike, "frame"] | None = None,
     ) -> Float[Array, "time y x 2"]:
         """One possible history of the field, given the readings."""
-        return _apply(self, key, state, layout, _checked(layout, readings), at)
+        field = _apply(self, key, state, layout, _checked(layout, readings), at)
+        check_on_grid(layout, field.shape[1:3])
+        return field
 
 
 def _checked(layout: Layout, readings: Readings) -> Readings:
+    if not isinstance(readings, tuple):
+        raise InputError("readings must be Readings(values, times)")
     values, times = readings
     expected = (*np.shape(times), *layout.position.shape)
     if np.shape(values) != expected or len(expected) != 3 or not expected[0]:
@@ -124,8 +153,7 @@ def _checked(layout: Layout, readings: Readings) -> Readings:
             f"for times {np.shape(times)} and positions {layout.position.shape}"
         )
     if isinstance(times, np.ndarray):  # clock times lose their fractions in float32
-        if not (np.diff(times) > 0).all():
-            raise InputError(f"time does not increase at reading {np.argmin(np.diff(times) > 0) + 2}")
+        check_times(times)
         times = times - times[0] if abs(times[0]) > 1e4 else times
     return Readings(jnp.asarray(values, jnp.float32), jnp.asarray(times, jnp.float32))
 

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 from pydantic import Field, PositiveFloat
 
-from wr_jax import flow, history, kernels, sensors
+from wr_jax import history, kernels, sensors
 from wr_jax.backend import einsum, matmul, take
 from wr_jax.fields import Run
 from wr_jax.flow import covariance, prior
@@ -70,9 +70,12 @@ class FlowGP(Method):
     def fit(self, key: PRNGKeyArray, runs: Sequence[Run], layouts: Layout, monitor: Monitor | None = None) -> State:
         lags = (self.lags or None) if self.history else ()
         return {
-            "prior": flow.learn(runs, layouts, self.rank, lags, self.regimes),
+            "prior": prior.learn(runs, layouts, self.rank, lags, self.regimes),
             "kriging": kriging.Kriging().fit(key, runs, layouts),
         }
+
+    def flow(self, state: State) -> State:
+        return state
 
     def memory(self, state: State) -> Memory | None:
         return Memory(state["prior"]["tick"], state["prior"]["ticks"]) if self.history else None
@@ -87,19 +90,11 @@ class FlowGP(Method):
 
         def component(index: Array) -> Any:
             view = prior.view(learnt, index)
-            sensed = covariance.at_sensors(view.basis, layout)
-            part = covariance.learnt(view.table, sensed, view.basis.reshape(len(sensed), -1), lags)
-            expected, leftover, slack = covariance.at_sensors(jnp.stack([view.mean, view.leftover, view.slack]), layout)
-            white, noise = (
-                jnp.concatenate([leftover, view.leftover.ravel()]),
-                jnp.full_like(slack, layout.noise**2),
+            expected, joint = prior.sensed(view, layout, where, lags)
+            return jax.lax.map(
+                lambda drift: (covariance.condition(joint(drift), len(lags)), view.mean.ravel(), expected),
+                jnp.stack([INTERPOLATION * between_points, jnp.ones_like(expected)]),
             )
-
-            def given(drift: Array) -> Any:
-                joint = covariance.joint(part, where, view.shape, white, noise, drift * slack)
-                return covariance.condition(joint, len(lags)), view.mean.ravel(), expected
-
-            return jax.lax.map(given, jnp.stack([INTERPOLATION * between_points, jnp.ones_like(slack)]))
 
         stacked = jax.lax.map(component, jnp.arange(len(learnt["regime"])))
         parts, mean, expected = jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), stacked)

@@ -7,10 +7,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool
 
-from wr_jax.backend import map_blocks, on_cpu, take
+from wr_jax.backend import block_size, map_blocks, take
 
 GROUP_BLOCK = 32  # frames at a time where groups may be small
-ACCELERATOR_FACTOR = 64  # an accelerator wants large batches where a CPU wants its cache
 
 
 @jax.custom_batching.custom_vmap
@@ -44,7 +43,7 @@ def by_group(
 
     result = jax.eval_shape(alone, shared, take(groups, 0), take(frames, 0))
     points = jax.tree.leaves(result)[0].size // 2
-    block = max(1, block * (1 if on_cpu() else ACCELERATOR_FACTOR) // points)
+    block = max(1, block_size(block) // points)
 
     def one_group(shared: Any, groups: Any, frames: Any) -> Any:
         plan = prepare(shared, take(groups, 0))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import jax
@@ -12,14 +13,14 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from wr_jax import storage
-from wr_jax.backend import on_cpu, one_off_jit, sharded, take, tuned_jit
+from wr_jax.backend import block_size, on_cpu, one_off_jit, padded_rows, replicated, sharded, take, tuned_jit
 from wr_jax.errors import InputError
 from wr_jax.methods.contract import Curve, Monitor
 from wr_jax.settings import Settings
 
 RATE_FLOOR, RATE_DECAY, WARM_UP = 1e-5, 0.1, 0.05
 CPU_STEPS = 10  # in one call, so that progress shows and an interrupt is heard; an accelerator takes a whole period
-SAVE_EVERY = 250  # steps between checkpoints, at the least
+SAVE_EVERY = 250  # steps between checkpoints on a CPU, at the least
 
 
 class Recipe(Settings):
@@ -81,12 +82,19 @@ def _stacked(function: Callable[..., Any], axes: tuple[int | None, ...], count: 
 
     devices = _even_share(count)
     share = plain if count == devices else jax.vmap(function, axes)
-    return share if devices == 1 else sharded(share, axes, jax.local_devices()[:devices])
+    return share if devices == 1 else sharded(share, axes, devices)
 
 
 def _even_share(networks: int) -> int:
     """The most devices among which the networks divide evenly."""
     return max(n for n in range(1, jax.local_device_count() + 1) if networks % n == 0)
+
+
+def _stack_size(networks: int, folder: Path | None) -> int:
+    """How many train together. Training that has begun keeps its size, whatever devices it goes on with."""
+    for begun in folder.glob("network-0*") if folder else ():
+        return int(begun.name.rpartition("-")[2]) + 1
+    return _even_share(networks) if on_cpu() else networks
 
 
 def _since_best(validation: Float[np.ndarray, "check"], min_gain: float = 0.0) -> Int[np.ndarray, "check"]:
@@ -143,7 +151,8 @@ def train(key: PRNGKeyArray, task: Task, recipe: Recipe, data: Any, size: int, o
     An accelerator trains its share together and a CPU one after another, with the same draws either way.
     """
     networks = len(jax.tree.leaves(own)[0])
-    count = _even_share(networks) if on_cpu() else networks
+    count = _stack_size(networks, monitor.folder)
+    data = replicated(data, _even_share(count)) if _even_share(count) > 1 else data
     init, advance, validate = programs(task, count)
     period = recipe.check_every or -(-size // recipe.batch)
     budget, stride = recipe.steps or recipe.checks * period, CPU_STEPS if on_cpu() else period
@@ -172,23 +181,22 @@ def train(key: PRNGKeyArray, task: Task, recipe: Recipe, data: Any, size: int, o
             steps = np.arange(losses.shape[2] * period, min((losses.shape[2] + 1) * period, budget), dtype=np.int32)
             rate = np.asarray([rates(recipe, validation, steps, budget) for _, validation in losses], np.float32)
             rows, total = rows_of(steps), np.zeros(count)
-            for part in np.arange(len(steps) + -len(steps) % stride).reshape(-1, stride):
-                at = np.minimum(part, len(steps) - 1)
-                learner, loss = advance(
-                    learner, key, mine, rate[:, at], data, rows[at], np.where(part == at, steps[at], -1)
-                )
+            for at in padded_rows(len(steps), stride):
+                numbers = np.where(np.diff(at, prepend=-1) > 0, steps[at], -1)
+                learner, loss = advance(learner, key, mine, rate[:, at], data, rows[at], numbers)
                 total += np.asarray(loss)
                 monitor.progress((first + count * (steps[at[-1]] + 1) / budget) / networks)
             latest = np.stack([total / len(steps), validate(learner, data, mine)], 1)
             if not np.isfinite(latest[live]).all():
                 raise InputError(f"training diverged by step {steps[-1] + 1}; lower its learning_rate")
             gained = live & (latest[:, 1] < losses[:, 1].min(1, initial=np.inf))
-            for kept, new in zip(*map(jax.tree.leaves, (best, task.weights(learner))), strict=True):
-                kept[gained] = np.asarray(new)[gained]
+            if gained.any():
+                for kept, new in zip(*map(jax.tree.leaves, (best, task.weights(learner))), strict=True):
+                    kept[gained] = np.asarray(new)[gained]
             losses = np.concatenate([losses, latest[..., None]], 2)
             if store and not going().any():
                 storage.save(store, {"best": best, "losses": losses})
-            elif store and losses.shape[2] % math.ceil(SAVE_EVERY / period) == 0:
+            elif store and losses.shape[2] % math.ceil(block_size(SAVE_EVERY) / period) == 0:
                 storage.save(store, {"best": best, "losses": losses, "learner": jax.tree.leaves(learner)})
 
         for training, validation in losses:

@@ -21,19 +21,24 @@ class Constraints(Settings):
 
     def allowed(self, grid: Grid, usable: Bool[np.ndarray, "y x"]) -> Bool[np.ndarray, "y x"]:
         for area in self.keep_out:
+            if not grid.inside(area, self.tolerance + max(np.diff(grid.x).max(), np.diff(grid.y).max())).any():
+                corners = ",".join(f"{corner:g}" for corner in area)
+                raise InputError(f"the keep-out area {corners} is off the roof, which is {grid.extent}")
             usable = usable & ~grid.inside(area, self.tolerance)
         return usable
 
     def wanted(self, grid: Grid, usable: Bool[np.ndarray, "y x"]) -> Bool[np.ndarray, "y x"]:
         wanted = usable & grid.inside(self.target) if self.target else usable
         if not wanted.any():
-            raise InputError("the target area holds no measured grid point; widen or move it")
+            raise InputError(f"the target area holds no measured grid point; the roof is {grid.extent}")
         return wanted
 
     def installed_at(self, grid: Grid) -> Float[np.ndarray, "sensor 2"]:
         position = grid.position(np.reshape(self.installed, (-1, 2)))
         if np.isnan(position).any():
-            raise InputError(f"installed sensor {np.isnan(position).any(1).argmax() + 1} is outside the grid")
+            raise InputError(
+                f"installed sensor {np.isnan(position).any(1).argmax() + 1} is outside the grid: {grid.extent}"
+            )
         return position
 
     def clashes(self, points: Float[np.ndarray, "site 2"]) -> Bool[np.ndarray, "site site"]:

@@ -14,6 +14,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from wr_jax import sensors
+from wr_jax.backend import one_blas_thread
 from wr_jax.errors import InputError
 from wr_jax.fields import Grid
 from wr_jax.flow import covariance, prior
@@ -32,18 +33,14 @@ class Placement(NamedTuple):
 
 @jax.jit
 def _joint(
-    learnt: prior.Prior, component: Array, sites: Layout, cells: Array, lags: Array, drift: Array
+    learnt: prior.Prior, component: Array, sites: Layout, points: Array, lags: Array, drift: Array
 ) -> covariance.Joint:
-    view, (rows, columns) = prior.view(learnt, component), cells.astype(jnp.int32).T
-    sensed, target = (
-        covariance.at_sensors(view.basis, sites),
-        view.basis[:, rows, columns].reshape(len(view.basis), -1),
+    view = prior.view(learnt, component)
+    shape = view.mean.shape[:2]
+    where = covariance.geometry(
+        sites, jnp.asarray(sensors.cells(shape))[points], max(shape), view.shape.taper, lags, len(view.table)
     )
-    where = covariance.geometry(sites, cells, max(view.mean.shape[:2]), view.shape.taper, lags, len(view.table))
-    leftover, slack = covariance.at_sensors(jnp.stack([view.leftover, view.slack]), sites)
-    white = jnp.concatenate([leftover, view.leftover[rows, columns].ravel()])
-    part = covariance.learnt(view.table, sensed, target, lags)
-    return covariance.joint(part, where, view.shape, white, jnp.full_like(slack, sites.noise**2), drift * slack)
+    return prior.sensed(view, sites, where, lags, points)[1](drift)
 
 
 @dataclasses.dataclass
@@ -98,7 +95,7 @@ class _Search:
         candidates = cells[np.union1d(prior.spread_out(allowed, MAX_CANDIDATES), nearby)]
         self.position = np.concatenate([rules.installed_at(grid), candidates])
         self.clash = rules.clashes(grid.coordinates(self.position))
-        targets = cells[prior.spread_out(rules.wanted(grid, usable), prior.TARGET_POINTS)]
+        targets = prior.spread_out(rules.wanted(grid, usable), prior.TARGET_POINTS)
         level = jnp.float32(max(noise, NOISE_FLOOR * float(learnt["speed"])))
         sites = Layout(jnp.asarray(self.position, jnp.float32), jnp.ones(len(self.position), bool), level)
         lags = np.concatenate([learnt["ticks"][:1], learnt["ticks"][2:4]])  # enough history to favour upwind sites
@@ -152,6 +149,7 @@ class _Search:
                 break
 
 
+@one_blas_thread()
 def greedy(
     learnt: prior.Prior,
     grid: Grid,

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from wr_jax import fields, sensors
-from wr_jax.backend import matmul
+from wr_jax.backend import matmul, one_blas_thread
 from wr_jax.flow.modes import pod
 from wr_jax.sensors import Layout
 
@@ -34,8 +34,10 @@ def pivots(matrix: Float[Array, "row column"], count: int) -> Int[Array, "count"
     return jax.lax.scan(step, (matrix, jnp.zeros(matrix.shape[1], bool)), length=count)[1]
 
 
-def pod_qr(runs: Sequence[fields.Run], count: int, modes: int = 40) -> Layout:
+@one_blas_thread()
+def pod_qr(runs: fields.Run | Sequence[fields.Run], count: int, modes: int = 40) -> Layout:
     """The first `count` distinct points among the pivots, which rank (point, component) entries."""
+    runs = fields.as_runs(runs)
     grid = runs[0].grid
     snapshots = fields.frames(runs, min(MAX_SIDE, MAX_VALUES // grid.size) if 2 * grid.size > MAX_SIDE else None)
     snapshots = snapshots.reshape(len(snapshots), -1, 2)

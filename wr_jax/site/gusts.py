@@ -17,7 +17,8 @@ from wr_jax.fields import Rectangle
 from wr_jax.methods import FlowGP
 from wr_jax.model import Model
 from wr_jax.settings import Settings
-from wr_jax.site.wind import Site, predictor, speed_chunks
+from wr_jax.site.bulk import speed_chunks
+from wr_jax.site.wind import Site, predictor
 
 GUST_SECONDS, FILLED = 3.0, 0.8  # a gust's window counts if this share of its rows is there
 
@@ -47,6 +48,20 @@ def _running_means(
         tail = recent[first[start - 1] - offset :]
 
 
+def _periods(times: Float[np.ndarray, "time"], reporting: Reporting) -> tuple[np.ndarray, np.ndarray]:
+    """Their starts, at whole multiples of the period, and which one each row is in."""
+    return np.unique(np.floor(times / reporting.period + 1e-9) * reporting.period, return_inverse=True)
+
+
+def with_period_means(
+    table: pl.DataFrame, times: np.ndarray, reporting: Reporting, **per_row: np.ndarray
+) -> pl.DataFrame:
+    """`area_statistics`' table, with a column for the mean of each of `per_row` over the period."""
+    starts, period = _periods(times, reporting)
+    means = {name: np.bincount(period, values) / np.bincount(period) for name, values in per_row.items()}
+    return table.join(pl.DataFrame({"start": starts} | means), "start", maintain_order="left")
+
+
 def area_statistics(
     model: Model,
     points: Float[ArrayLike, "sensor 2"],
@@ -62,16 +77,16 @@ def area_statistics(
     inside = np.array(
         [model.grid.inside(tuple(np.divide(area, site.length_scale))) & model.seen for area in areas.values()]
     )
-    inside = inside.reshape(len(areas), -1)
+    inside, extent = inside.reshape(len(areas), -1), model.grid.scaled(site.length_scale).extent
     for name, members in zip(areas, inside, strict=True):
         if not members.any():
-            raise InputError(f"the area {name!r} holds no measured grid point; widen or move it")
+            raise InputError(f"the area {name!r} holds no measured grid point; the roof is {extent}")
     wanted, times = np.flatnonzero(inside.any(0)), np.asarray(times, float)
-    method = model.method if model.state is model.flow else FlowGP()
+    method = model.method if model.is_flow else FlowGP()
     sampler = predictor(dataclasses.replace(model, method=method, state=model.flow), points, site)
     keys = jax.random.split(jax.random.key(reporting.seed), reporting.samples)
 
-    starts, period = np.unique(np.floor(times / reporting.period + 1e-9) * reporting.period, return_inverse=True)
+    starts, period = _periods(times, reporting)
     total, count = np.zeros((2, len(areas), len(starts)))
     gust = np.full((len(areas), len(starts), reporting.samples), np.nan)
     for rows, speeds, means in _running_means(speed_chunks(sampler, np.asarray(values), times, keys, wanted), times):
@@ -90,5 +105,6 @@ def area_statistics(
         "gust_p95": np.quantile(gust, 0.95, 2),
     }
     if reporting.limit:
+        columns["limit"] = np.full(count.shape, reporting.limit)
         columns["p_exceed"] = np.where(np.isnan(gust[..., 0]), np.nan, (gust > reporting.limit).mean(2))
     return pl.DataFrame({name: column.ravel() for name, column in columns.items()}).fill_nan(None)

@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any
 import jax
 import numpy as np
 
-from wr_jax.fields import Grid
+from wr_jax.fields import Grid, Rectangle
 from wr_jax.io import store, times
 from wr_jax.io.log import Log
 from wr_jax.io.sensor_table import Sensor
-from wr_jax.site.wind import Predictor, Wind, start, step
+from wr_jax.site.live import start, step
+from wr_jax.site.wind import Predictor, Wind
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -52,7 +53,7 @@ def write_wind(path: Path, grid: Grid, log: Log, chunks: Iterator[Wind]) -> None
             row += len(wind.mean)
 
 
-def picture(grid: Grid, wind: Wind, sensors: Sequence[Sensor], title: str) -> "Figure":
+def picture(grid: Grid, wind: Wind, sensors: Sequence[Sensor], areas: Iterable[Rectangle], title: str) -> "Figure":
     """One frame: the wind, and its uncertainty if the method has one."""
     from wr_jax import plots
 
@@ -65,8 +66,11 @@ def picture(grid: Grid, wind: Wind, sensors: Sequence[Sensor], title: str) -> "F
             label=f"standard deviation, {grid.speed_unit}",
             shrink=0.8,
         )
+    named = {s.name + " (absent)" * (not there): (s.x, s.y) for s, there in zip(sensors, wind.present, strict=True)}
     for axis in axes:
-        plots.site_axes(axis, grid, {sensor.name: (sensor.x, sensor.y) for sensor in sensors})
+        plots.site_axes(axis, grid, named)
+    for axis, area in itertools.product(axes, areas):
+        plots.outline(axis, area, linestyle="--")
     figure.suptitle(title + " (readings unlike training)" * bool(wind.unusual))
     return figure
 

@@ -70,6 +70,8 @@ def default_config() -> ConfigDict:
 
 def load(path: Path | None, overrides: Sequence[tuple[str, str]] = ()) -> ConfigDict:
     """The config that a file's `get_config` returns, changed by (dotted key, text) pairs."""
+    if path and not path.is_file():
+        raise InputError(f"{path}: there is no such file; configs/ is in a clone, and with no --config the grid runs")
     try:
         config = runpy.run_path(str(path))["get_config"]() if path else default_config()
     except Exception as error:  # the file is the user's own Python

@@ -69,15 +69,19 @@ def _cases(
     return Case(moved_if(kind != "none"), moved_if(kind == "known"), np.asarray(draw, np.int32))
 
 
-def design(study: Study, strategy: str, split: Split) -> Design:
-    grid, lengths = split.training[0].grid, [len(run) for run in split.test]
-    if (size := 2 * grid.size * sum(lengths)) > MAX_TEST_VALUES:
+def place(study: Study, strategy: str, split: Split) -> Layout:
+    """A layout for each placement and count, once the strategy is known to be within limits."""
+    if (size := 2 * split.test[0].grid.size * sum(map(len, split.test))) > MAX_TEST_VALUES:
         raise InputError(f"the study tests on at most {MAX_TEST_VALUES:,} values, and {strategy} has {size:,}")
-    moments = fields.statistics(split.training)
-    sensors.check_count(max(study.sensor_counts), int(moments.sites.sum()))
-    layouts = sensors.stack(
+    sensors.check_count(max(study.sensor_counts), int(fields.statistics(split.training).sites.sum()))
+    return sensors.stack(
         [one for name in study.placements for one in PLACEMENTS[name](split.training, study.sensor_counts)]
     )
+
+
+def design(study: Study, strategy: str, split: Split, layouts: Layout) -> Design:
+    grid, lengths = split.training[0].grid, [len(run) for run in split.test]
+    moments = fields.statistics(split.training)
     conditions = list(dict.fromkeys([EXACT, *itertools.product(study.perturbations, study.noise)]))
     directions = list(fields.by_direction(split.test))
     stride = min(-(-sum(lengths) // study.test_frames), *lengths) if study.test_frames else 1

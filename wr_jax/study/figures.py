@@ -52,7 +52,10 @@ def panels(
             )
         axis.set_title(str(column) if rows == "metric" else f"{row}, {columns} {column}", fontsize=10)
         axis.set_xticks(part[x].to_list())
-        axes[down.index(row), 0].set_ylabel(str(row if rows == "metric" else y).upper())
+    for row, line_of_axes in zip(down, axes, strict=True):
+        for first in [axis for axis in line_of_axes if axis.has_data()][:1]:
+            first.set_ylabel(str(row if rows == "metric" else y).upper())
+            first.tick_params(labelleft=True)
     for axis in axes.flat:
         axis.grid(alpha=0.3)
         axis.set_visible(axis.has_data())

@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import threading
-import time
 import urllib.parse
 from collections.abc import Sequence
 from concurrent import futures
@@ -19,7 +18,7 @@ from wr_jax.backend import on_cpu, take
 from wr_jax.errors import InputError
 from wr_jax.methods import Method, Monitor, State
 from wr_jax.methods.contract import Curve
-from wr_jax.study import probes
+from wr_jax.study import probes, workdir
 from wr_jax.study.config import Study
 from wr_jax.study.design import Design
 from wr_jax.study.scoring import score_cases
@@ -46,6 +45,7 @@ class Job:
     workdir: Path
     variant: float | None = None  # the ablation's value, if this job is part of it
     monitor: Monitor = dataclasses.field(default_factory=Monitor)
+    fitted: State | None = None
 
     @property
     def title(self) -> str:
@@ -56,14 +56,16 @@ class Job:
     def folder(self) -> Path:
         return self.workdir / "checkpoints" / urllib.parse.quote(self.title.replace(" ", "-"), "=")
 
-    @functools.cached_property
+    @property
     def state(self) -> State:
-        self.monitor.folder = self.folder
-        key = jax.random.key(self.study.seed)
-        try:
-            return self.method.fit(key, self.design.split.training, self.design.layouts, self.monitor)
-        except InputError as error:
-            raise InputError(f"{self.title}: {error}") from error
+        """Not a `cached_property`: on Python 3.11 that has one lock for all jobs, so no two could fit at once."""
+        if self.fitted is None:
+            self.monitor.folder, key = self.folder, jax.random.key(self.study.seed)
+            try:
+                self.fitted = self.method.fit(key, self.design.split.training, self.design.layouts, self.monitor)
+            except InputError as error:
+                raise InputError(f"{self.title}: {error}") from error
+        return self.fitted
 
     def score(self, stop: threading.Event) -> None:
         if storage.exists(self.folder / "scores"):
@@ -98,12 +100,12 @@ class Job:
         tqdm.write(f"{self.title}: done")
 
     @property
-    def finished(self) -> bool:
-        return storage.exists(self.folder / ("costs" if self.variant is None else "scores"))
+    def last_output(self) -> Path:
+        return self.folder / ("costs" if self.variant is None else "scores")
 
     def measure_costs(self) -> None:
-        if not self.finished:
-            storage.save(self.folder / "costs", probes.costs(self.method, self.state, self.study, self.design))
+        if not storage.exists(self.last_output):
+            storage.save(self.last_output, probes.costs(self.method, self.state, self.study, self.design))
 
     def outcome(self) -> Outcome:
         arrays, notes = storage.load(self.folder / "scores")
@@ -133,8 +135,5 @@ def run_jobs(jobs: Sequence[Job]) -> list[Outcome]:
     for method in methods:
         work(method, Job.measure_costs)
     for job in jobs:
-        if not job.finished:
-            print(f"Waiting for another host to finish {job.title}.", flush=True)
-        while not job.finished:
-            time.sleep(1)
+        workdir.wait_for(job.last_output, job.title)
     return [job.outcome() for job in jobs]

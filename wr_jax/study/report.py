@@ -44,7 +44,8 @@ def _items(study: Study, results: Mapping[str, pl.DataFrame], outcomes: Sequence
         tables.summary(study, cells),
     )
     for strategy in reversed(designs):
-        caption = f"{strategy.upper()}, all directions. SSIM, FAC2 and MG are best at 1; RMSE and NMSE at 0."
+        caption = f"{strategy.upper()}, all directions. SSIM, FAC2 and MG are best at 1; RMSE and NMSE at 0. "
+        caption += "Rank by RMSE: NMSE leaps wherever a component's mean is near zero."
         yield Item("Score against sensor count", caption, figures.scores(overall.filter(strategy=strategy), methods))
     directions = mild.filter(pl.col("direction") != "all", placement=placement).sort("direction", maintain_order=True)
     caption = f"RMSE in {unit} for each wind direction in degrees, with {placement} placement."
@@ -69,7 +70,8 @@ def _items(study: Study, results: Mapping[str, pl.DataFrame], outcomes: Sequence
         means = robustness.group_by("strategy", "method", "placement", maintain_order=True).agg(
             pl.col("worsening", "gain").mean() * 100
         )
-        caption = f"Per cent of SSIM lost to a known perturbation, and the gain over {placement}; means over counts."
+        caption = f"Per cent of SSIM lost to a known perturbation, and the gain over {placement}; means over counts. "
+        caption += "A poor layout can improve when moved, which counts as a gain. robustness.csv has the other scores."
         yield Item(
             "Robustness",
             caption,

@@ -12,11 +12,12 @@ from wr_jax.backend import one_blas_thread
 from wr_jax.errors import InputError
 from wr_jax.fields import Run
 from wr_jax.methods import Method
+from wr_jax.sensors import Layout
 from wr_jax.study import config as configs
 from wr_jax.study import report, tables, workdir
-from wr_jax.study.design import Design, design
+from wr_jax.study.design import Design, design, place
 from wr_jax.study.jobs import Job, Outcome, run_jobs
-from wr_jax.study.splits import STRATEGIES
+from wr_jax.study.splits import STRATEGIES, Split
 
 
 def _read(data: configs.Data) -> tuple[list[Run], str]:
@@ -27,8 +28,26 @@ def _read(data: configs.Data) -> tuple[list[Run], str]:
     return runs, f"{Path(data.path).resolve().name} ({origin})"
 
 
-def _designs(study: configs.Study, runs: Sequence[Run]) -> tuple[list[Design], list[str]]:
-    splits, notes = {}, []
+def _layouts(
+    study: configs.Study, splits: Mapping[str, Split], folder: Path, record: workdir.Record
+) -> dict[str, Layout]:
+    """Placed once and kept, because another device may round its way to other sensors."""
+    store = folder / "checkpoints" / "layouts"
+    workdir.check(folder, record)
+    if jax.process_index() == 0 and not storage.exists(store):
+        placed = {strategy: place(study, strategy, split)._asdict() for strategy, split in splits.items()}
+        workdir.claim(folder, record)
+        storage.save(store, placed)
+    workdir.wait_for(store, "placing the sensors")
+    workdir.check(folder, record)
+    return {strategy: Layout(**jax.device_put(arrays)) for strategy, arrays in storage.load(store)[0].items()}
+
+
+def _designs(
+    study: configs.Study, runs: Sequence[Run], folder: Path, record: workdir.Record
+) -> tuple[list[Design], list[str]]:
+    splits: dict[str, Split] = {}
+    notes = []
     for strategy in study.strategies:
         try:
             splits[strategy] = STRATEGIES[strategy](runs)
@@ -36,7 +55,8 @@ def _designs(study: configs.Study, runs: Sequence[Run]) -> tuple[list[Design], l
             notes.append(f"{strategy} is left out: {why}.")
     if not splits:
         raise InputError(f"no strategy can run. {' '.join(notes)}")
-    designs = [design(study, strategy, split) for strategy, split in splits.items()]
+    layouts = _layouts(study, splits, folder, record)
+    designs = [design(study, strategy, split, layouts[strategy]) for strategy, split in splits.items()]
     for one in designs:
         which = f"one in {one.stride} of the" if one.stride > 1 else "all"
         notes.append(
@@ -63,10 +83,9 @@ def run_study(
     """Run or resume a study in `folder` (by default `out/<name>-<checksum>`), and return its results table."""
     study, methods, variants = configs.resolve(config or configs.default_config(), extra_methods or {})
     runs, source = _read(study.data)
-    designs, notes = _designs(study, runs)
     record = workdir.record(study, methods, runs)
     folder = Path(folder) if folder else workdir.default(name, record)
-    workdir.claim(folder, record)
+    designs, notes = _designs(study, runs, folder, record)
     notes.insert(0, f"Data: {source}; {len(runs)} run{'s' * (len(runs) > 1)} on {runs[0].grid}.")
     print(
         *notes,

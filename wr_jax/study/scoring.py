@@ -9,12 +9,12 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from wr_jax import metrics, sensors
-from wr_jax.backend import einsum, on_cpu, sharded, take, tuned_jit
+from wr_jax.backend import block_size, einsum, on_cpu, padded_rows, replicated, sharded, take, tuned_jit
 from wr_jax.methods import Method, State
 from wr_jax.study.design import Case, Design, needed
 
 SAMPLES, SAMPLE_EVERY = 8, 25  # where a method has samples but no std: this many, at every n-th scored frame
-CPU_CASES, ACCELERATOR_VALUES = 6, 2**25  # for each device, in one call
+CPU_CASES, PLAN_VALUES = 6, 2**26  # for each device, in one call
 
 
 class Frames(NamedTuple):
@@ -54,24 +54,30 @@ def _program(method: Method) -> Any:
         one = functools.partial(_score_case, method, state, frames)
         return jax.lax.map(one, cases) if on_cpu() else jax.vmap(one)(cases)
 
-    return tuned_jit(sharded(some_cases, (None, None, 0), jax.local_devices()))
+    return tuned_jit(sharded(some_cases, (None, None, 0), jax.local_device_count()))
+
+
+def _cases_at_once(method: Method, state: State, design: Design) -> int:
+    """An accelerator's cases are in memory together, each with its plan and a block of frames."""
+    if on_cpu():
+        return CPU_CASES
+    plan = jax.eval_shape(method.prepare, state, take(design.layouts, 0), np.int32(1))
+    points = -(-len(design.scored) // design.draws) * design.split.test[0].grid.size
+    return max(1, min(block_size(method.block) // points, PLAN_VALUES // sum(x.size for x in jax.tree.leaves(plan))))
 
 
 def score_cases(
     method: Method, state: State, design: Design, cases: Case, progress: Callable[[float], None]
 ) -> dict[str, Float[np.ndarray, "case direction 2"]]:
     rows, times = needed(design, design.scored, memory_span(method, state))
-    slots = np.arange(len(design.scored) + -len(design.scored) % design.draws).reshape(-1, design.draws).T
-    wanted = design.scored[np.minimum(slots, len(design.scored) - 1)]
-    member = np.eye(len(design.directions), dtype=np.float32)[design.direction[wanted]]
-    member *= (slots < len(design.scored))[..., None]
+    slots = padded_rows(len(design.scored), design.draws)
+    wanted, real = design.scored[slots.T], (np.arange(slots.size).reshape(slots.shape) == slots).T
+    member = np.eye(len(design.directions), dtype=np.float32)[design.direction[wanted]] * real[..., None]
     frames = Frames(design.field[rows], times, design.noise[rows], np.searchsorted(rows, wanted), member)  # type: ignore[arg-type]
 
-    shared, count, devices = jax.device_put((state, frames)), len(cases.draw), jax.local_device_count()
-    each = CPU_CASES if on_cpu() else max(1, ACCELERATOR_VALUES // (wanted.shape[1] * design.field[0].size))
-    size, parts = devices * min(each, -(-count // devices)), []
-    for start in range(0, count, size):
-        some = take(cases, np.minimum(np.arange(start, start + size), count - 1))
-        parts.append(jax.device_get(_program(method)(*shared, some)))
-        progress(min(1, (start + size) / count))
+    count, devices, parts = len(cases.draw), jax.local_device_count(), []
+    shared = replicated((state, frames), devices)
+    for some in padded_rows(count, devices * min(_cases_at_once(method, state, design), -(-count // devices))):
+        parts.append(jax.device_get(_program(method)(*shared, take(cases, some))))
+        progress((some[-1] + 1) / count)
     return jax.tree.map(lambda *chunks: np.concatenate(chunks)[:count].astype(float), *parts)

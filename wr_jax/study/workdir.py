@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from wr_jax.study.config import Study
 from wr_jax.study.tables import TABLES
 from wr_jax.version import __version__
 
+Record = Mapping[str, Any]
 OUTPUTS = ("checkpoints", "report.html", *(f"{name}.csv" for name in TABLES))
 
 
@@ -28,7 +30,7 @@ def record(study: Study, methods: Mapping[str, Method], runs: Sequence[Run]) -> 
     return study.model_dump(mode="json") | sections | {"data_sha256": digest.hexdigest(), "wr_jax": __version__}
 
 
-def default(name: str, record: Mapping[str, Any]) -> Path:
+def default(name: str, record: Record) -> Path:
     """A name that other settings or data will not have, and that the same command will find again."""
     return Path("out") / f"{name}-{hashlib.sha256(json.dumps(record).encode()).hexdigest()[:8]}"
 
@@ -40,15 +42,29 @@ def _flat(values: Mapping[str, Any]) -> dict[str, Any]:
     return flat
 
 
-def claim(folder: Path, record: Mapping[str, Any]) -> None:
-    """Start a workdir, or check that an existing one holds this very study."""
+def claim(folder: Path, record: Record) -> None:
+    """Start a workdir, unless this very study has."""
+    check(folder, record)
+    if not (folder / "config.json").exists():
+        with storage.staged(folder / "config.json") as draft:
+            draft.write_text(json.dumps(record, indent=2))
+
+
+def wait_for(store: Path, what: str) -> None:
+    if not storage.exists(store):
+        print(f"Waiting for another host to finish {what}.", flush=True)
+    while not storage.exists(store):
+        time.sleep(0.5)
+
+
+def check(folder: Path, record: Record) -> None:
+    """Refuse a folder that holds another study, or other things under a study's names."""
     path = folder / "config.json"
     taken = [name for name in OUTPUTS if (folder / name).exists()]
     if not path.exists():
         if taken:
             raise InputError(f"{folder}: it already holds {taken[0]}, from something else; give another --workdir")
-        with storage.staged(path) as draft:
-            draft.write_text(json.dumps(record, indent=2))
+        return
     try:
         before, now = _flat(json.loads(path.read_text())), _flat(record)
     except (ValueError, AttributeError):

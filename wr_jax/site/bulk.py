@@ -1,0 +1,96 @@
+"""The wind, or samples of its speed, for a whole log, a chunk of rows at a time."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
+
+from wr_jax import sensors, traces
+from wr_jax.backend import padded_rows, take, tuned_jit
+from wr_jax.errors import InputError
+from wr_jax.sensors import Readings
+from wr_jax.site.stuck import Idle
+from wr_jax.site.wind import Past, Predictor, Wind, as_wind, at_site, new_rows, no_past
+
+CHUNK_VALUES = 2**21
+
+
+@tuned_jit
+def _winds(predictor: Predictor, past: Past, values: Array, steps: Array) -> tuple[Past, Wind]:
+    past, batch, scale = new_rows(predictor, past, values, steps)
+    return past, as_wind(predictor, predictor.method.evaluate(predictor.state, predictor.layout, batch), batch, scale)
+
+
+@tuned_jit
+def _speeds(
+    predictor: Predictor, past: Past, values: Array, steps: Array, keys: PRNGKeyArray, points: Array
+) -> tuple[Past, Array]:
+    past, batch, scale = new_rows(predictor, past, values, steps)
+
+    def one(key: PRNGKeyArray) -> Float[Array, "time point"]:
+        field = at_site(predictor, scale, predictor.method.evaluate(predictor.state, predictor.layout, batch, key))
+        return jnp.linalg.norm(field.reshape(len(field), -1, 2)[:, points], axis=-1)
+
+    return past, jax.vmap(one, out_axes=1)(keys)
+
+
+def _in_chunks(
+    program: Any, predictor: Predictor, values: np.ndarray, times: np.ndarray, size: int, *extra: Any
+) -> Iterator[Any]:
+    """One compiled shape for all chunks; the next is computed while the caller handles this one."""
+    steps = np.diff(np.asarray(times, float), prepend=-np.inf)
+    if np.shape(values) != (len(steps), *predictor.layout.position.shape) or not len(steps):
+        raise InputError(f"readings must be {(len(steps), *predictor.layout.position.shape)}, not {np.shape(values)}")
+    sensors.check_times(times)
+    size, past, ready = (
+        min(max(size, 1), max(256, 1 << (len(steps) - 1).bit_length())),
+        no_past(predictor),
+        None,
+    )
+    for rows in padded_rows(len(steps), size):
+        past, result = program(
+            predictor,
+            past,
+            np.asarray(values[rows], np.float32),
+            np.asarray(np.minimum(steps[rows], 1e9), np.float32),
+            *extra,
+        )
+        if ready is not None:
+            yield jax.device_get(ready)
+        ready = result
+    yield take(jax.device_get(ready), slice(len(steps) - rows[0]))
+
+
+def wind_chunks(
+    predictor: Predictor,
+    values: Float[np.ndarray, "time sensor 2"],
+    times: Float[np.ndarray, "time"],
+    keep: bool = False,
+) -> Iterator[Wind]:
+    """The wind at every row of a log of any length, a chunk of rows at a time.
+
+    `keep` saves the traced program for later processes, which is safe if `traces.covers` the method.
+    """
+    program = traces.kept(_winds, Past, Readings, Idle, Wind) if keep else _winds
+    return _in_chunks(program, predictor, values, times, CHUNK_VALUES // (2 * predictor.blank.size))
+
+
+def speed_chunks(
+    predictor: Predictor,
+    values: np.ndarray,
+    times: np.ndarray,
+    keys: PRNGKeyArray,
+    points: Int[np.ndarray, "point"],
+) -> Iterator[Float[np.ndarray, "time sample point"]]:
+    """For each key, one possible history of the speed at some grid points."""
+    return _in_chunks(_speeds, predictor, values, times, CHUNK_VALUES // (4 * predictor.blank.size), keys, points)
+
+
+def predict(predictor: Predictor, values: Float[ArrayLike, "time sensor 2"], times: Float[ArrayLike, "time"]) -> Wind:
+    """The wind at every row, in memory. Times are seconds, and NaN marks an absent sensor."""
+    return jax.tree.map(
+        lambda *parts: np.concatenate(parts), *wind_chunks(predictor, np.asarray(values), np.asarray(times))
+    )
