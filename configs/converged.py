@@ -18,6 +18,7 @@ def get_config() -> ConfigDict:
     config.test_frames = 600
     config.averaging_blocks = 3
     until_flat = {"steps": 0, "schedule": "plateau", "decay_patience": 3, "patience": 6, "check_every": 75}
+    until_flat["count_power"] = 2.0  # sparse layouts are learnt anyway in so long a run
     config.unet.update(until_flat, learning_rate=5e-3)
     config.vitae.update(until_flat, learning_rate=5e-3, batch=32)
     config.cwgan.update(until_flat, learning_rate=3e-3, batch=16, min_gain=0.01)

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
+from pydantic import NonNegativeFloat
 
 from wr_jax import fields, sensors
 from wr_jax.backend import map_blocks, take
@@ -73,6 +74,7 @@ class NetworkMethod(Method, Recipe):
 
     per_layout: bool = False  # one network for each layout given to `fit`, as in the paper
     residual: bool = True  # learn a correction to the fill, which is quicker than learning the field
+    count_power: NonNegativeFloat = 1.3  # examples weigh their sensor count to this power; squared error falls about so
 
     span: ClassVar[float] = 1.0  # the targets' unit, in standard deviations of the training data
     block: ClassVar[int] = 32 * 256
@@ -113,7 +115,7 @@ class NetworkMethod(Method, Recipe):
         known = jnp.isfinite(truth)
         target = jnp.where(known, (truth - scaling["offset"][None, None, None]) / scaling["scale"], 0)
         # Error falls as sensors are added: unweighted, the sparsest layouts would be all that is learnt.
-        return Batch(inputs, target, jnp.where(known, count[:, None, None, None] ** 2, 0))
+        return Batch(inputs, target, jnp.where(known, count[:, None, None, None] ** self.count_power, 0))
 
     def task(self, shape: tuple[int, int]) -> Task:
         def step(learner: Any, data: Any, layouts: Layout, rows: Array, key: PRNGKeyArray, rate: Array) -> Any:
