@@ -81,6 +81,14 @@ def test_a_stuck_sensor_and_strange_readings_are_named(site, patch, capsys):
     assert "Sensor a is absent, or stuck on one value, in 84% of rows" in printed and "Check --bearing" in printed
 
 
+def test_a_later_process_predicts_the_same_from_the_kept_trace(site, python):
+    command = "predict model --sensors sensors.csv --readings log.csv --out"
+    assert wr_jax(f"{command} first.nc") == 0
+    code = "import sys; from wr_jax import cli; cli.main(sys.argv[1:]); print('traced:', 'gpjax' in sys.modules)"
+    assert "traced: False" in python("-c", code, *command.split(), "second.nc").communicate()[0]
+    xr.testing.assert_identical(xr.load_dataset("first.nc"), xr.load_dataset("second.nc"))
+
+
 def test_a_live_feed_answers_each_row_as_it_comes_and_agrees_with_the_file(site, python):
     assert wr_jax("predict model --sensors sensors.csv --readings log.csv --out field.nc") == 0
     header, *rows = (site / "log.csv").read_text().splitlines(True)

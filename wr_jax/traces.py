@@ -18,6 +18,7 @@ from wr_jax.backend import tuned_jit
 from wr_jax.version import __version__
 
 TRACED_THROUGH = ("jax", "jaxlib", "flax", "gpjax")
+SETTINGS = ("enable_x64", "default_matmul_precision", "default_prng_impl", "threefry_partitionable")
 # Taken on import: files that change after that are not the code that runs.
 SOURCES = [
     (str(path), path.stat().st_ctime_ns, path.stat().st_mtime_ns)
@@ -33,7 +34,7 @@ def covers(value: object) -> bool:
 def _fingerprint(function: Callable[..., Any], args: Any) -> str:
     versions = [__version__, *map(importlib.metadata.version, TRACED_THROUGH)]
     call = function.__qualname__, jax.tree.structure(args), [*map(jax.typeof, jax.tree.leaves(args))]
-    settings = {name: value for name, value in jax.config.values.items() if name.startswith("jax_")}
+    settings = [jax.config.values.get(f"jax_{name}") for name in SETTINGS]
     return hashlib.sha256(repr((SOURCES, versions, jax.default_backend(), settings, call)).encode()).hexdigest()
 
 
