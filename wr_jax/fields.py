@@ -174,11 +174,12 @@ def statistics(runs: Sequence[Run]) -> Statistics:
     count, total, squares = np.zeros((3, *runs[0].grid.shape, 2))
     for run in runs:
         for chunk in run.chunks():
-            present = np.isfinite(chunk)
-            values = np.where(present, chunk, 0)
-            count += present.sum(0)
-            total += values.sum(0, dtype=float)
-            squares += np.einsum("t...,t...->...", values, values, dtype=float)
+            if (present := np.isfinite(chunk)).all():
+                count += len(chunk)
+            else:
+                count, chunk = count + present.sum(0), np.where(present, chunk, 0)
+            total += chunk.sum(0, dtype=float)
+            squares += np.einsum("t...,t...->...", chunk, chunk, dtype=float)
     if not count.any():
         raise InputError(f"{runs[0].name}: every value is missing")
     mean = total / np.maximum(count, 1)

@@ -1,7 +1,7 @@
 """Ordinary Kriging of u and v, as a Gaussian process with a constant unknown mean."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -70,6 +70,8 @@ class Kriging(Method):
     """Gaussian variogram, with no nugget unless the layout has noise. Distances are in cells."""
 
     range: NonNegativeFloat = 0.0  # in cells; 0 picks the best of 0.5 to 10 on training data
+
+    block: ClassVar[int] = 2**26  # one matmul needs no blocks, and joining them would cost more than it does
 
     def fit(
         self, key: PRNGKeyArray, runs: Sequence[fields.Run], layouts: Layout, monitor: Monitor | None = None

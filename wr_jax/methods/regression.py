@@ -1,6 +1,6 @@
 """UNet and ViTAE: networks trained on the mean squared error."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import flax.linen as nn
 import jax
@@ -54,6 +54,8 @@ class ViTAE(Regression):
     steps: NonNegativeInt = 400
     batch: PositiveInt = 16
     check_every: NonNegativeInt = 100
+
+    block: ClassVar[int] = 64 * 256
 
     def architecture(self) -> nn.Module:
         return networks.ViTAE(self.depth)

@@ -14,7 +14,7 @@ from wr_jax.methods import Method, State
 from wr_jax.study.design import Case, Design, needed
 
 SAMPLES, SAMPLE_EVERY = 8, 25  # where a method has samples but no std: this many, at every n-th scored frame
-CPU_CASES, PLAN_VALUES = 6, 2**26  # for each device, in one call
+CPU_CASES, ACCELERATOR_POINTS, PLAN_VALUES = 6, 2**24, 2**26  # for each device, in one call
 
 
 class Frames(NamedTuple):
@@ -63,7 +63,8 @@ def _cases_at_once(method: Method, state: State, design: Design) -> int:
         return CPU_CASES
     plan = jax.eval_shape(method.prepare, state, take(design.layouts, 0), np.int32(1))
     points = -(-len(design.scored) // design.draws) * design.split.test[0].grid.size
-    return max(1, min(block_size(method.block) // points, PLAN_VALUES // sum(x.size for x in jax.tree.leaves(plan))))
+    room = min(block_size(method.block), ACCELERATOR_POINTS)
+    return max(1, min(room // points, PLAN_VALUES // sum(x.size for x in jax.tree.leaves(plan))))
 
 
 def score_cases(
