@@ -1,6 +1,7 @@
 """A vision-transformer encoder with a convolutional decoder."""
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
@@ -24,8 +25,10 @@ class Block(nn.Module):
     def __call__(self, x: Float[Array, "batch token width"]) -> Float[Array, "batch token width"]:
         mixed = Dense(3 * WIDTH)(nn.LayerNorm(1e-6)(x)).reshape(*x.shape[:2], 3, HEADS, -1)
         query, key, value = mixed.transpose(2, 0, 3, 1, 4)
-        attention = nn.softmax(jnp.einsum("bhqd,bhkd->bhqk", query * (WIDTH // HEADS) ** -0.5, key))
-        x += Dense(WIDTH)((attention @ value).swapaxes(1, 2).reshape(x.shape))
+        scores = jnp.einsum("bhqd,bhkd->bhqk", query * (WIDTH // HEADS) ** -0.5, key)
+        weights = jnp.exp(scores - jax.lax.stop_gradient(scores.max(-1, keepdims=True)))
+        heads = weights @ value / weights.sum(-1, keepdims=True)  # a softmax, divided through on the smaller array
+        x += Dense(WIDTH)(heads.swapaxes(1, 2).reshape(x.shape))
         hidden = Dense(4 * WIDTH)(nn.LayerNorm(1e-6)(x))
         return x + Dense(WIDTH)(hidden * nn.sigmoid(1.702 * hidden))
 
