@@ -107,7 +107,9 @@ def scores():
 @pytest.fixture(scope="session")
 def python():
     def start(*args, env=None, **options):
-        command, env = [sys.executable, *map(str, args)], os.environ | (env or {})
+        # The copy of wr_jax under test, even where pip has installed another.
+        path = os.pathsep.join(filter(None, [str(Path(wr.__file__).parents[1]), os.environ.get("PYTHONPATH")]))
+        command, env = [sys.executable, *map(str, args)], os.environ | {"PYTHONPATH": path} | (env or {})
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         return subprocess.Popen(command, env=env, text=True, **pipes | options)
 
