@@ -52,6 +52,16 @@ def test_it_falls_back_as_well_as_kriging_does_on_unseen_directions_and_says_so(
     assert known < 0.05 and strange > 0.9
 
 
+@pytest.mark.parametrize("declared", ["none", "square"])
+def test_sensors_along_one_edge_do_not_vouch_for_a_regime_in_an_unmeasured_wind(scores, declared):
+    runs = wr.rooftop_runs(declared)
+    layouts = [wr.layout(wr.pod_qr(runs[:3], count).position, slots=30) for count in (5, 10)]
+    state, kriging = (method.fit(None, runs[:3], layouts) for method in (wr.FlowGP(), wr.Kriging()))
+    for layout in layouts:
+        ours = scores(wr.FlowGP(), state, layout, runs[3:])
+        assert ours["rmse"] < 1.05 * scores(wr.Kriging(), kriging, layout, runs[3:])["rmse"]
+
+
 def test_samples_have_the_stated_spread_and_the_true_error_s_coherence(roof, roof_model):
     run, layout = roof.test[0][:200], wr.uniform((15, 15), 5)
     args = roof_model.state, layout, wr.Readings(wr.read(run.load(), layout), run.times)

@@ -150,15 +150,16 @@ def learn(
         spectrum=_reals([_spectrum(regime, modes, round(tick / interval)) for regime in found]),
     )
     mean, variances = (part.reshape(domain.size, -1) for part in (overall.mean, overall.variance))
-    _, regime, transform = np.array(components).T.astype(np.int32)
+    direction, regime, transform = map(np.array, zip(*components, strict=True))
     return jax.device_put(
         Prior(
             mesh,
             _reals(modes.basis),
             rows,
             stencils.stacked(modes.transforms),
-            regime,
-            transform,
+            regime.astype(np.int32),
+            transform.astype(np.int32),
+            _reals(direction),
             hyperparameters,
             prior.stationary(mean, variances, overall.speed, mesh),
             Calibration(layouts, *map(_reals, checks)),

@@ -4,6 +4,7 @@ Each appears twice: with the sensors where they are said to be, and with them up
 with the stationary flow, and with readings that have no pattern at all. Where they lose, the stationary flow answers.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -14,13 +15,15 @@ from jaxtyping import Array, Float, Int
 from wr_jax.errors import InputError
 from wr_jax.gp import covariance
 from wr_jax.gp.posterior import Posterior, condition, log_evidence, student_scale
-from wr_jax.gp.prior import Prior
-from wr_jax.sensors import Layout, Operator
+from wr_jax.gp.prior import DIFFUSE, Prior
+from wr_jax.sensors import Layout, Mesh, Operator
 from wr_jax.sensors.history import Window
 from wr_jax.sensors.operator import operator
 
 MISPLACED, STRANGE = -1.5, -3.0  # log prior odds that the sensors are off, and that no regime applies
 HISTORY_DISCOUNT = 0.5
+BLIND, FAR = (0.45, 0.6), 30.0  # sides of the domain from any sensor; degrees from any measured direction
+UNCOVERED = 3.0  # added to STRANGE, for blind sensors and a compass that was never measured
 NEGLIGIBLE = 3e-3  # a part with less weight than this is skipped
 
 
@@ -30,6 +33,8 @@ class Mixture(NamedTuple):
     parts: Posterior  # stacked over (component, placed or misplaced)
     stationary: Posterior
     patternless_std: Float[Array, ""]  # of readings such as faulty wiring gives
+    strange: Float[Array, ""]  # log prior odds that no regime applies
+    unchecked: Float[Array, "part"]  # the share of its weight that goes to the stationary flow
     width: Float[Array, ""]
     sensors: Operator
     lags: Int[Array, "lag"]
@@ -44,6 +49,20 @@ class Evidence(NamedTuple):
     fallback: Float[Array, "time"]  # the chance that no regime applies
 
 
+def _blindness(mesh: Mesh, sensors: Operator) -> Float[Array, ""]:
+    """From 0 to 1, as the sensors leave a part of the roof far from all of them.
+
+    A regime can then fit every reading and still be wrong there, if the wind is not from a measured direction. One or
+    two sensors give too little evidence to be misled by.
+    """
+    offsets = (mesh.points[:, None, :2] - sensors.points[None, :, :2]) / mesh.size[None, None, :2]
+    active = (sensors.axes != 0).any((1, 2))
+    square = jnp.where(active[None], (offsets**2).sum(-1), 1).min(1)
+    furthest = jnp.sqrt(jnp.where(mesh.seen, square, 0).max() + 1e-9)
+    several = jnp.clip((active.astype(jnp.float32).sum() - 2) / 3, 0, 1)
+    return several * jnp.clip((furthest - BLIND[0]) / (BLIND[1] - BLIND[0]), 0, 1)
+
+
 def prepare(prior: Prior, layout: Layout, lags: Int[Array, "lag"], targets: covariance.Targets = None) -> Mixture:
     sensors = operator(prior.mesh, layout, prior.channels)
 
@@ -56,10 +75,14 @@ def prepare(prior: Prior, layout: Layout, lags: Int[Array, "lag"], targets: cova
         )
 
     parts = jax.lax.map(component, jnp.arange(len(prior.regime)))
+    blind = _blindness(prior.mesh, sensors)
+    uncovered = (prior.from_measured(jnp.arange(360, dtype=jnp.float32)) > FAR).astype(jnp.float32).mean()
     return Mixture(
         jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), parts),
         condition(covariance.stationary_joint(prior.stationary, prior.mesh, sensors, targets)),
         prior.speed / 2**0.5 + 1e-6,
+        STRANGE + UNCOVERED * blind * uncovered,
+        jnp.where(prior.from_measured(prior.direction) > FAR, blind, 0).repeat(2),
         prior.calibration.width_for(layout),
         sensors,
         lags,
@@ -90,17 +113,20 @@ def evidence(mixture: Mixture, window: Window) -> Evidence:
 
     plain = mixture.stationary.innovations(values[:, :1], jnp.ones_like(window.depth))
     plain_squares, loose_squares = (plain**2).sum((1, 2)), ((values[:, 0] / mixture.patternless_std) ** 2).sum(1)
+    diffuse = (math.log(DIFFUSE) - 1) * jnp.minimum(count, 1)  # gives back what its wide prior on the mean costs it
     rivals = jnp.logaddexp(
-        log_evidence(plain_squares, count, mixture.stationary.log_scale),
+        log_evidence(plain_squares, count, mixture.stationary.log_scale) + diffuse,
         log_evidence(loose_squares, count, count * jnp.log(mixture.patternless_std)),
     )
+    weight /= weight.sum(0, keepdims=True)
+    usual = jax.nn.sigmoid(jax.nn.logsumexp(now, 0) - rivals - mixture.strange)
     return Evidence(
         innovations,
         student_scale(squares.sum(2), seen),
-        weight / weight.sum(0, keepdims=True),
+        weight,
         plain,
         student_scale(plain_squares, count),
-        jax.nn.sigmoid(STRANGE + rivals - jax.nn.logsumexp(now, 0)),
+        1 - usual * (1 - (mixture.unchecked[:, None] * weight).sum(0)),
     )
 
 

@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, Bool, Float, Int
 
 from wr_jax._internal.backend import take
 from wr_jax.data.stencils import Resampling
+from wr_jax.gp.regimes import turn
 from wr_jax.sensors import Layout, Mesh, closest
 
 SPECTRUM_TICKS = 512
@@ -72,6 +73,7 @@ class Prior(NamedTuple):
     transforms: Resampling  # stacked, the identity first
     regime: Int[Array, "component"]
     transform: Int[Array, "component"]
+    direction: Float[Array, "component"]  # degrees that the wind blows towards, from +x to +y
     hyperparameters: Hyperparameters
     stationary: Stationary
     calibration: Calibration
@@ -83,16 +85,27 @@ class Prior(NamedTuple):
     def channels(self) -> int:
         return self.basis.shape[2]
 
+    @property
+    def measured(self) -> Bool[Array, "component"]:
+        """False for one that fills a gap between directions."""
+        return self.regimes.stationary[self.regime] == 0
+
+    def from_measured(self, direction: Float[Array, "wind"]) -> Float[Array, "wind"]:
+        """Degrees to the nearest measured direction."""
+        apart = jnp.abs(turn(direction[:, None], self.direction[None]))
+        return jnp.where(self.measured[None], apart, 180).min(1)
+
     def component(self, index: Int[Array, ""] | int) -> tuple[Regime, Hyperparameters]:
-        own, turn = take(self.regimes, self.regime[index]), take(self.transforms, self.transform[index])
-        variances = turn.of_variance(jnp.stack([own.truncation_variance, own.position_variance]))
+        own, image = take(self.regimes, self.regime[index]), take(self.transforms, self.transform[index])
+        variances = image.of_variance(jnp.stack([own.truncation_variance, own.position_variance]))
         return (
-            Regime(turn(self.basis), turn(own.mean), own.lagged_covariance, *variances),
+            Regime(image(self.basis), image(own.mean), own.lagged_covariance, *variances),
             self.hyperparameters._replace(stationary=self.hyperparameters.stationary + own.stationary),
         )
 
 
 STATIONARY_LENGTH, FALLBACK_LENGTH = 0.2, 0.27  # in sides of the domain
+DIFFUSE = 10.0  # widens the prior on the fallback's mean wind, which would otherwise be pulled towards calm
 
 
 def stationary(
@@ -102,5 +115,5 @@ def stationary(
     seen = np.asarray(mesh.seen)
     spread = (variance[seen] + (mean[seen] - mean[seen].mean(0)) ** 2).mean(0) + 1e-8 * speed**2 + 1e-12
     offset = mean[seen].mean(0) ** 2 + spread
-    spread[:2], offset[:2] = spread[:2].mean(), speed**2 / 2 + 1e-12
+    spread[:2], offset[:2] = spread[:2].mean(), DIFFUSE * speed**2 / 2 + 1e-12
     return Stationary(*(np.float32(x) for x in (spread, offset, FALLBACK_LENGTH * np.asarray(mesh.size))))  # type: ignore[arg-type]

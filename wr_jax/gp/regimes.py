@@ -4,7 +4,7 @@ Regimes are matched by the angle of their mean flow, so the labels on the runs m
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
@@ -36,13 +36,13 @@ class Component(NamedTuple):
     transform: int
 
 
-def _turn(a: float, b: float) -> float:
+def turn(a: Any, b: Any) -> Any:
     """Degrees from a to b, within a half turn either way."""
     return (b - a + 180) % 360 - 180
 
 
 def _mean_angle(angles: Sequence[float]) -> float:
-    return angles[0] + float(np.mean([_turn(angles[0], angle) for angle in angles]))
+    return angles[0] + float(np.mean([turn(angles[0], angle) for angle in angles]))
 
 
 def find(
@@ -63,8 +63,8 @@ def find(
                 homes = [c for c in clusters if labels[c[1][0].run] == label]
             else:
                 homes = sorted(
-                    (c for c in clusters if abs(_turn(c[0], angle)) < 2 * SAME),
-                    key=lambda c: abs(_turn(c[0], angle)),
+                    (c for c in clusters if abs(turn(c[0], angle)) < 2 * SAME),
+                    key=lambda c: abs(turn(c[0], angle)),
                 )
             if homes:
                 homes[0][1].append(Image(run, index))
@@ -79,7 +79,7 @@ def find(
     for angle, members in (c for c in clusters if c[1][0].transform == 0):
         neighbours = []
         for side in (1, -1):
-            others = [(side * _turn(angle, a) % 360, images) for a, images in clusters if images is not members]
+            others = [(side * turn(angle, a) % 360, images) for a, images in clusters if images is not members]
             distance, images = min(others, default=(360, []))
             neighbours += images if distance < NEIGHBOUR else []
             if WIDE_GAP < distance < WIDEST_GAP:
@@ -89,7 +89,7 @@ def find(
     components = [Component(regime.angle, index, 0) for index, regime in enumerate(regimes)]
 
     def add(regime: int, transform: int, angle: float) -> bool:
-        if new := all(abs(_turn(angle, other.angle)) > SAME for other in components):
+        if new := all(abs(turn(angle, other.angle)) > SAME for other in components):
             components.append(Component(angle, regime, transform))
         return new
 
@@ -97,6 +97,6 @@ def find(
         if gap and add(len(regimes), 0, gap.angle):
             regimes.append(gap)
         for index, regime in enumerate(regimes):
-            for turn, transform in enumerate(group):
-                add(index, turn, transform.direction(regime.angle))
+            for image, transform in enumerate(group):
+                add(index, image, transform.direction(regime.angle))
     return regimes, components

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from wr_jax._internal.backend import take
 from wr_jax.data.stencils import Resampling
 from wr_jax.gp.prior import STATIONARY_LENGTH, Calibration, Hyperparameters, Prior, Regimes, stationary
 from wr_jax.sensors import Layout, Mesh
@@ -16,6 +17,9 @@ def prior(flow: dict[str, Any], mesh: Mesh) -> Prior:
     old, shape, rows = flow["prior"], flow["prior"]["shape"], flow["prior"]["regimes"]
     sources = old["sources"].reshape(len(old["sources"]), -1, 1)  # signed, and counted from 1
     lengths = shape["taper"] * np.asarray(mesh.spacing), STATIONARY_LENGTH * np.asarray(mesh.size)
+    images = Resampling(np.abs(sources) - 1, np.sign(sources).astype(np.float32))
+    pairs = zip(old["regime"], old["transform"], strict=True)
+    u, v = np.transpose([take(images, image)(flat(rows["mean"][own]))[mesh.seen].mean(0) for own, image in pairs])
     return Prior(
         mesh,
         flat(old["basis"]),
@@ -27,9 +31,10 @@ def prior(flow: dict[str, Any], mesh: Mesh) -> Prior:
             rows["doubt"],
             rows["spectrum"],
         ),
-        Resampling(np.abs(sources) - 1, np.sign(sources).astype(np.float32)),
+        images,
         old["regime"],
         old["transform"],
+        np.degrees(np.arctan2(v, u)),
         Hyperparameters(lengths[0], shape["fade"], shape["nugget"], shape["stationary"], lengths[1]),  # type: ignore[arg-type]
         stationary(flat(flow["kriging"]["mean"]), flat(flow["kriging"]["variance"]), float(old["speed"]), mesh),
         Calibration(Layout(**old["layouts"]), old["width"], old["optimism"]),

@@ -110,7 +110,7 @@ class _Search:
         targets, areas = np.flatnonzero(wanted)[kept], np.bincount(stands_for, domain.weights[wanted])
         areas = (areas / areas.mean()).astype(np.float32).repeat(prior.channels)
         noise = max(noise, NOISE_FLOOR * float(prior.speed))
-        trained = (np.asarray(prior.transform) == 0) & (np.asarray(prior.regimes.stationary)[prior.regime] == 0)
+        trained = (np.asarray(prior.transform) == 0) & np.asarray(prior.measured)
         components = np.flatnonzero(trained | compass).astype(np.int32)
 
         lags = np.asarray(prior.lags)
