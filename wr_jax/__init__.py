@@ -5,7 +5,7 @@ from wr_jax.data.fields import Run
 from wr_jax.data.grid import Grid
 from wr_jax.errors import InputError
 from wr_jax.io import from_arrays, read_runs, rooftop_runs
-from wr_jax.methods import CWGAN, METHODS, Estimate, FlowGP, Kriging, Method, UNet, ViTAE
+from wr_jax.methods import CWGAN, METHODS, Estimate, FlowGP, Kriging, Method, SmoothedFlowGP, UNet, ViTAE
 from wr_jax.metrics import score
 from wr_jax.model import Model, fit, load_model, save_model
 from wr_jax.placement import Constraints, pod_qr, uniform
@@ -30,6 +30,7 @@ __all__ = [
     "Reporting",
     "Run",
     "Site",
+    "SmoothedFlowGP",
     "UNet",
     "ViTAE",
     "Wind",

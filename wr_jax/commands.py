@@ -12,7 +12,7 @@ import polars as pl
 from wr_jax import io, model
 from wr_jax._internal import drafts, traces
 from wr_jax._internal.backend import take
-from wr_jax.data import fields
+from wr_jax.data import directions, fields
 from wr_jax.data.domain import Box
 from wr_jax.data.fields import Run
 from wr_jax.errors import InputError, naming, say
@@ -33,10 +33,9 @@ def _describe(runs: Sequence[Run]) -> None:
     say(f"Grid: {grid}.")
     for run in runs:
         rate = f" at {1 / np.median(np.diff(run.times)):.6g} Hz" if len(run) > 1 and grid.time_unit == "s" else ""
-        say(
-            f"Run {Path(run.name).name}: {len(run):,} frames{rate}"
-            + ("" if run.direction is None else f", wind at {run.direction:g} degrees")
-        )
+        kind = f"steady, with {', '.join(run.turbulence)}" if run.steady else f"{len(run):,} frames{rate}"
+        wind = "" if run.direction is None else f", wind at {run.direction:g} degrees"
+        say(f"Run {Path(run.name).name}: {kind}{wind if run.directions is None else ', in a wind that turns'}")
     say(*dict.fromkeys(remark for run in runs for remark in run.remarks))
     say(f"Missing: {1 - coverage.mean():.1%} of vectors; {(coverage == 0).mean():.1%} of points always.")
     if "px" in grid.length_unit + grid.speed_unit:
@@ -88,6 +87,11 @@ def fit_files(
     method = model.method_named(method) if isinstance(method, str) else method
     runs = method.usable(io.read_runs(data, **reading))
     _describe(runs)
+    runs = directions.by_sector(runs)
+    if counted := directions.convention(
+        runs, [directions.flow_angle(fields.statistics([run[:: -(-len(run) // 500)]])) for run in runs]
+    ):
+        say(counted)
     with tqdm(
         total=1,
         bar_format="Training {percentage:3.0f}%|{bar:24}| {elapsed}",
@@ -98,10 +102,14 @@ def fit_files(
     ) as bar:
         monitor = Monitor(progress=lambda share: bar.update(share - bar.n))
         fitted = model.fit(runs, method, seed, monitor)
-    errors, speed = model.validation_error(fitted, runs, seed), float(fitted.prior.speed)
-    say(f"Validation RMSE with uniform sensors, on the last {fields.VALIDATION_SHARE:.0%} of each run:")
-    for count, error in errors.items():
-        say(f"{count:4d} sensors  {error:.4g} {fitted.grid.speed_unit}  ({error / (speed or 1):.1%} of the wind)")
+    if fitted.prior.eddies is None:
+        errors, speed = model.validation_error(fitted, runs, seed), float(fitted.prior.speed)
+        say(f"Validation RMSE with uniform sensors, on the last {fields.VALIDATION_SHARE:.0%} of each run:")
+        for count, error in errors.items():
+            say(f"{count:4d} sensors  {error:.4g} {fitted.grid.speed_unit}  ({error / (speed or 1):.1%} of the wind)")
+    else:
+        say(f"Eddies are taken to be {fitted.prior.eddies.length[0]:.2g} {fitted.grid.length_unit} across.")
+        say("Steady cases have no frames to validate on; `predict` fits the eddies' size and strength to its log.")
     if not all(curve.converged for curve in monitor.curves):
         say("Training used its whole budget before it converged; --set steps=N gives it more.")
     model.save_model(fitted, out, overwrite)
@@ -235,15 +243,19 @@ def predict_files(
 
     local = log.times + np.nan_to_num(log.offsets[0])  # periods follow the log's own clock
     rows = area_statistics(fitted, sensors, log.values, local, areas, site, reporting) if areas else None
-    chunks = watched(wind_chunks(predictor(fitted, sensors, site), log.values, log.times, traces.covers(fitted.method)))
+    chunks = watched(
+        wind_chunks(predictor(fitted, sensors, site, keep=True), log.values, log.times, traces.covers(fitted.method))
+    )
     with contextlib.ExitStack() as outputs:  # all appear together, or none does
         if out:
-            outputs.enter_context(output.wind_file(out, grid, log, chunks, overwrite))
+            outputs.enter_context(output.wind_file(out, grid, log, chunks, site, bearing, overwrite))
         for _ in chunks:  # with no field to write, the picture and the counts still need them
             pass
         unusual, present, calm_or_dead = map(np.concatenate, zip(*seen, strict=True))
         if picture:
-            title = str(log.stamp(frame)) if log.clock else f"t = {log.times[frame]:g} s"
+            valid = log._replace(times=log.times + site.ahead)
+            title = str(valid.stamp(frame)) if log.clock else f"t = {valid.times[frame]:g} s"
+            title += f", forecast {site.ahead:g} s ahead" if site.ahead else ", smoothed" if site.smooth else ""
             figure = pictures.frame(grid, planes, drawn[0], sensors, [*(areas or {}).values()], title)
             with drafts.writing(picture):
                 figure.savefig(outputs.enter_context(drafts.staged(picture, overwrite)), dpi=130)
@@ -272,5 +284,5 @@ def follow(
             say(*log.remarks, file=sys.stderr)
             yield log
 
-    for line in output.json_lines(predictor(fitted, sensors, site), rows()):
+    for line in output.json_lines(predictor(fitted, sensors, site), rows(), site.ahead, bearing):
         print(line, flush=True)

@@ -9,7 +9,7 @@ SQUARE = symmetry.group(wr.Grid((0, 1), (0, 1), symmetry="square"))
 
 
 def find(degrees, labels, group):
-    return regimes.find(np.stack([np.cos(np.radians(degrees)), np.sin(np.radians(degrees))], 1), labels, group)
+    return regimes.find(list(degrees), labels, group)
 
 
 def test_an_eighth_of_the_compass_covers_it_whatever_the_labels():

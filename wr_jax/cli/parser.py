@@ -97,6 +97,17 @@ def _parser() -> Parser:
     fit.add_argument(
         "--set", action="append", default=[], metavar="KEY=VALUE", help="a setting of the method; repeatable"
     )
+    fit.add_argument(
+        "--reference-speed", type=number, metavar="SPEED", help="of the approaching wind in the fields, in m/s"
+    )
+    fit.add_argument(
+        "--turbulence-intensity", type=number, metavar="SHARE", help="for steady cases that give no k, as in 0.15"
+    )
+    fit.add_argument(
+        "--angles",
+        metavar="BEARING,SENSE",
+        help="where the wind at 0 degrees comes from, clockwise of +y, and cw or ccw; default: fitted",
+    )
     fit.add_argument("--seed", type=int, default=0)
 
     for verb in (place, predict):
@@ -139,7 +150,11 @@ def _parser() -> Parser:
         metavar="N",
         help="site speed over training speed; default: from the readings",
     )
-    predict.add_argument("--window", type=number, metavar="SECONDS", help="over which the speed scale is taken")
+    predict.add_argument(
+        "--window", type=number, metavar="SECONDS", help="over which the speed is averaged; default: it adapts"
+    )
+    predict.add_argument("--smooth", action="store_true", help="use later readings too; for a finished log")
+    predict.add_argument("--ahead", type=number, metavar="SECONDS", help="forecast the wind this long after each row")
     predict.add_argument(
         "--bearing",
         type=number,
@@ -202,6 +217,9 @@ def _run(args: argparse.Namespace) -> None:
             args.out,
             method,
             symmetry=args.symmetry,
+            reference_speed=args.reference_speed,
+            turbulence_intensity=args.turbulence_intensity,
+            angles=args.angles,
             seed=args.seed,
             overwrite=args.overwrite,
             **declared,

@@ -1,7 +1,7 @@
 """Runs of velocity fields, and their statistics."""
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +14,8 @@ from wr_jax.errors import InputError
 CHUNK_VALUES = 2**23  # values read at a time from a run, which may be on disk
 VALIDATION_SHARE, VALIDATION_GAP = 0.18, 0.02
 MIN_TRAINING_FRAMES = 10
+DEVIATIONS = ("u_std", "v_std", "w_std")
+TURBULENCE = ("k", *DEVIATIONS, "epsilon", "omega")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -30,6 +32,11 @@ class Run:
     name: str = "run"
     direction: float | None = None
     remarks: tuple[str, ...] = ()  # what its file stated, and what was assumed
+    # A steady case is one frame, the mean, with some of `TURBULENCE` at each point.
+    turbulence: Mapping[str, Float[np.ndarray, "*point"]] = dataclasses.field(default_factory=dict)
+    directions: Float[np.ndarray, "time"] | None = None  # of a run that turns, counted like `direction`
+    angles: str = ""  # how directions are counted, as in "0,cw"; by default that is fitted
+    reference_speed: float | None = None  # of the approaching wind
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "times", np.asarray(self.times, float))
@@ -41,6 +48,12 @@ class Run:
         wrong = ~np.isfinite(self.times) | ~(np.diff(self.times, prepend=-np.inf) > 0)
         if wrong.any():
             raise InputError(f"{self.name}: time does not increase at frame {wrong.argmax() + 1}")
+        if self.directions is not None and np.shape(self.directions) != self.times.shape:
+            raise InputError(f"{self.name}: it has {len(self)} frames, and {np.size(self.directions)} directions")
+
+    @property
+    def steady(self) -> bool:
+        return bool(self.turbulence.keys() & {"k", *DEVIATIONS})
 
     def __len__(self) -> int:
         return len(self.times)
@@ -52,7 +65,9 @@ class Run:
 
     def __getitem__(self, frames: slice) -> "Run":
         start, stop, step = frames.indices(len(self))
-        return dataclasses.replace(self, field=self.field[start:stop:step], times=self.times[frames])
+        directions = None if self.directions is None else self.directions[frames]
+        field, times = self.field[start:stop:step], self.times[frames]
+        return dataclasses.replace(self, field=field, times=times, directions=directions)
 
     def load(self) -> Float[np.ndarray, "time *point channel"]:
         return np.asarray(self.field, np.float32)
@@ -113,12 +128,18 @@ def at_level(run: Run, height: float) -> Run:
     if not levels or away.min() > 0.01 * np.diff(levels).min():
         has = f"its levels are {', '.join(f'{z:.9g}' for z in levels)}" if levels else "it is not a grid with levels"
         raise InputError(f"{run.name}: there is no level at z = {height:g}; {has}")
-    return dataclasses.replace(run, field=_part(run.field, (int(away.argmin()),)), grid=run.grid.replace(z=()))
+    level = int(away.argmin())
+    turbulence = {name: values[level] for name, values in run.turbulence.items()}
+    return dataclasses.replace(
+        run, field=_part(run.field, (level,)), grid=run.grid.replace(z=()), turbulence=turbulence
+    )
 
 
 def check_planar(runs: Sequence[Run], who: str) -> Grid:
     """The grid, if the runs are u and v on one plane."""
     grid = runs[0].grid
+    if runs[0].steady:
+        raise InputError(f"{runs[0].name}: {who} needs frames in time, and this is a steady case; use flow_gp")
     if not isinstance(grid, Grid):
         raise InputError(f"{runs[0].name}: {who} needs a grid, and these points are scattered; use flow_gp")
     if grid.z:
@@ -183,6 +204,27 @@ def statistics(runs: Sequence[Run]) -> Statistics:
     variance = np.maximum(squares / np.maximum(count, 1) - mean**2, 0)
     coverage = count.min(-1) / sum(map(len, runs))
     return Statistics(mean, variance, coverage, runs[0].grid.weights.reshape(coverage.shape))
+
+
+def is_still(run: Run) -> bool:
+    """Whether every frame is the same."""
+    first = run[:1].load()
+    alike = (np.allclose(chunk, first, 1e-6, 0, equal_nan=True) for chunk in run[:: max(1, len(run) // 7)].chunks())
+    return all(alike) and all(np.allclose(chunk, first, 1e-6, 0, equal_nan=True) for chunk in run.chunks())
+
+
+def check_unsteady(runs: Sequence[Run]) -> None:
+    """Gusts are learnt from how the frames differ."""
+    if any(run.steady for run in runs):
+        steady, other = (next((run for run in runs if run.steady == wanted), runs[0]) for wanted in (True, False))
+        raise InputError(
+            f"{other.name}: it gives no k, and {steady.name} does; give steady cases alone, or frames alone"
+        )
+    if still := next(filter(is_still, runs), None):
+        raise InputError(
+            f"{still.name}: its wind never varies; give frames in time, or the mean with k or u_std and v_std "
+            "beside it, or --turbulence-intensity"
+        )
 
 
 def split_in_time(run: Run, first: float, gap: float) -> tuple[Run, Run]:

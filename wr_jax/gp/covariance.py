@@ -4,19 +4,23 @@ Readings are in (lag, sensor, component) order, and entries in (point, channel) 
 target's time, so a forecast has only positive lags, and smoothing has negative ones too.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
 
 from wr_jax._internal.backend import einsum, matmul
-from wr_jax.gp import kernels
-from wr_jax.gp.prior import Hyperparameters, Regime, Stationary
+from wr_jax.gp import eddies, kernels
+from wr_jax.gp.prior import VARIANTS, Hyperparameters, Prior, Regime, Stationary, Variant
 from wr_jax.sensors import Mesh, Operator
 
 PERSISTENCE_TICKS = 6.0
 INTERPOLATION = 0.05  # of the position variance: what interpolation misses between points
 ROUNDING = 3e-5  # of a reading's variance: keeps a float32 Cholesky factor in existence
+
+AS_FITTED = Variant(*VARIANTS[0])
 
 Targets = Int[Array, "target"] | None  # indices of points; None for all
 
@@ -41,11 +45,16 @@ class Projection(NamedTuple):
     k_ff: Float[Array, "entry"]
     truncation_variance: Float[Array, "sensor+target channel"]
     position_variance: Float[Array, "reading"]
-    within: Float[Array, "lag"]  # 0 for a lag too far from the first for the regime to know of
+    within: Float[Array, "lag"]  # 1 for the leading lags that the regime's table spans, with the target
 
 
 def _at(values: Float[Array, "point *rest"], targets: Targets) -> Float[Array, "target *rest"]:
     return values if targets is None else values[targets]
+
+
+def _spanned(lags: Int[Array, "lag"], last: int) -> Bool[Array, "lag"]:
+    """Half of a cross-covariance would mislead. The first lag alone does no harm, however far from the target."""
+    return (jax.lax.cummax(lags) - jnp.minimum(jax.lax.cummin(lags), 0) <= last).at[0].set(True)
 
 
 def project(regime: Regime, sensors: Operator, lags: Int[Array, "lag"], targets: Targets = None) -> Projection:
@@ -73,7 +82,7 @@ def project(regime: Regime, sensors: Operator, lags: Int[Array, "lag"], targets:
             [sensors.variance(regime.truncation_variance), _at(regime.truncation_variance, targets)]
         ),
         position_variance=position.ravel(),
-        within=(jnp.abs(lags - lags[0]) <= last).astype(jnp.float32),
+        within=_spanned(lags, last).astype(jnp.float32),
     )
 
 
@@ -112,6 +121,7 @@ def joint(
     lags: Int[Array, "lag"],
     targets: Targets = None,
     misplacement: Float[Array, ""] | float = 0.0,
+    physical: eddies.Covariances | None = None,
 ) -> Joint:
     """For places d apart, and times k ticks apart:
 
@@ -119,7 +129,7 @@ def joint(
 
     The learnt part comes from few frames, so its far and long-past correlations are mostly sampling noise, which the
     taper and the fade suppress. The truncation variance is independent from point to point. A reading also has its
-    noise, the nugget η, and a lasting error of `misplacement` times its position variance.
+    noise, the nugget η, and a lasting error of `misplacement` times its position variance. `physical` is added.
     """
     count, channels = len(sensors.axes), sensors.axes.shape[2]
     places = jnp.concatenate([sensors.points, _at(mesh.points, targets)])
@@ -151,18 +161,48 @@ def joint(
     k_ff = part.k_ff + hyper.stationary + part.truncation_variance[count:].ravel()
 
     used = ((part.within > 0.5)[:, None] & sensors.used[None]).ravel()
-    return _masked(
-        Joint(part.mean_y, part.mean_f, k_yy.reshape(len(used), -1), k_yf.reshape(len(used), -1), k_ff), used
-    )
+    parts = k_yy.reshape(len(used), -1), k_yf.reshape(len(used), -1), k_ff
+    if physical is not None:
+        rounding = ROUNDING * jnp.diag(physical.k_yy.diagonal())
+        parts = parts[0] + physical.k_yy + rounding, parts[1] + physical.k_yf, parts[2] + physical.k_ff
+    return _masked(Joint(part.mean_y, part.mean_f, *parts), used)
 
 
-def stationary_joint(flow: Stationary, mesh: Mesh, sensors: Operator, targets: Targets = None) -> Joint:
-    """A prior given by a kernel, for one frame: cov = variance * Matérn(d / length) + offset variance."""
+def of_component(
+    prior: Prior, index: Int[Array, ""], sensors: Operator, lags: Int[Array, "lag"], targets: Targets = None
+) -> Callable[..., Joint]:
+    """One component's `joint`, as a function of the misplacement and, for a steady prior, the variant."""
+    regime, hyper = prior.component(index)
+    part = project(regime, sensors, lags, targets)
+
+    def given(misplacement: Float[Array, ""] | float, variant: Variant = AS_FITTED) -> Joint:
+        if prior.eddies is None:
+            return joint(part, hyper, prior.mesh, sensors, lags, targets, misplacement)
+        scales = prior.eddies._replace(length=prior.eddies.length * variant.eddy_length)
+        varied = hyper._replace(
+            stationary=hyper.stationary + (variant.stationary - 1) * prior.hyperparameters.stationary,
+            stationary_length=hyper.stationary_length * variant.stationary_length,
+        )
+        physical = eddies.covariances(regime, scales, prior.mesh, sensors, lags, targets)
+        return joint(part, varied, prior.mesh, sensors, lags, targets, misplacement, physical)
+
+    return given
+
+
+def lags_known(prior: Prior, lags: Int[Array, "lag"]) -> Int[Array, ""]:
+    """How many of the leading lags `joint` uses."""
+    return _spanned(lags, prior.regimes.lagged_covariance.shape[1] - 1).sum(dtype=jnp.int32)
+
+
+def stationary_joint(
+    flow: Stationary, mesh: Mesh, sensors: Operator, targets: Targets = None, lead: Array | int = 0
+) -> Joint:
+    """A prior given by a kernel, for one frame: cov = variance * Matérn(d / length) * persistence + offset variance."""
     places = jnp.concatenate([sensors.points, _at(mesh.points, targets)])
     correlation = kernels.matern(sensors.points, places, flow.length)
     smooth_yy, smooth_yf = _separable(sensors, correlation, flow.variance[None])
     level_yy, level_yf = _separable(sensors, jnp.ones_like(correlation), flow.offset_variance[None])
     white = sensors.noise**2 + 1e-3 * smooth_yy.diagonal() + ROUNDING * level_yy.diagonal()
     k_ff = jnp.tile(flow.variance + flow.offset_variance, len(places) - len(sensors.points))
-    k_yy, k_yf = smooth_yy + level_yy + jnp.diag(white), smooth_yf + level_yf
+    k_yy, k_yf = smooth_yy + level_yy + jnp.diag(white), smooth_yf * _persistence(jnp.asarray(lead)) + level_yf
     return _masked(Joint(jnp.zeros_like(white), jnp.zeros_like(k_ff), k_yy, k_yf, k_ff), sensors.used)

@@ -1,14 +1,16 @@
 """Learn the prior from time-resolved runs."""
+# The prior is put together from NumPy's arrays, and moved to the device at the end.
+# mypy: disable-error-code="arg-type"
 
 from collections.abc import Sequence
 from typing import Any
 
 import jax
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 
 from wr_jax._internal.backend import one_blas_thread, take
-from wr_jax.data import fields, stencils, symmetry
+from wr_jax.data import directions, fields, stencils, symmetry
 from wr_jax.data.domain import spread_out
 from wr_jax.data.fields import Run
 from wr_jax.errors import InputError
@@ -17,9 +19,11 @@ from wr_jax.gp import moments, prior, regimes, tuning
 from wr_jax.gp.prior import SPECTRUM_TICKS, Calibration, Prior, Regimes
 from wr_jax.sensors import Layout, Mesh
 
-TICKS = (0, 1, 2, 5, 10)  # the default lags
+TICKS = (0, 1, 2, 4, 8)  # the default lags
+HORIZON = 32  # ticks of lagged covariance that are kept
 HALVING = 12  # a tick is the most frames for which correlation takes this many ticks to halve
-RANK, MAX_TICKS, MAX_REGIMES = 192, 48, 72
+RANKS = {2: 192, 3: 320}  # the default number of modes, by channels
+MAX_TICKS, MAX_REGIMES = 48, 72
 FOLDS, MAX_BLOCKS, TARGET_POINTS = 3, 12, 256
 GAP_STATIONARY = 0.1  # of the flow's variance: how wrong a regime between two measured ones may be
 
@@ -80,7 +84,7 @@ def _blocks(
     return blocks
 
 
-def _position_variance(
+def position_variance(
     mean: Float[np.ndarray, "point channel"], covariance: Float[np.ndarray, "mode mode"], modes: reduction.Modes
 ) -> Float[np.ndarray, "point channel"]:
     """The mean squared change in a reading when its sensor sits up to a cell away along x and along y."""
@@ -102,28 +106,33 @@ def _spectrum(regime: regimes.Regime, modes: reduction.Modes, step: int) -> Floa
     return np.stack([amplitude.real, amplitude.imag])
 
 
-def _reals(values: Any) -> Any:
-    return np.asarray(values, np.float32)
+def single_precision(tree: Any) -> Any:
+    kinds = {"f": np.float32, "i": np.int32, "b": bool}
+    return jax.tree.map(lambda x: np.asarray(x, kinds[np.asarray(x).dtype.kind]), tree)
 
 
-def learn(
-    runs: Sequence[Run],
-    layouts: Layout,
-    rank: int = RANK,
-    lags: Sequence[float] | None = None,
-    regimes_apart: bool = True,
-) -> Prior:
-    """`lags` are in seconds: by default they follow the flow's correlation time, and `()` means none."""
-    fields.hold_out(runs)  # refuses runs that are too short
-    domain, overall = runs[0].grid, fields.statistics(runs)
-    modes, mesh, seen = reduction.reduce(runs, rank), Mesh.of(domain, overall.seen), overall.seen.ravel()
-    interval = max(float(np.median(np.diff(run.times))) for run in runs)
-    tick, ticks = _lags(runs, modes, interval, lags)
-    labels = [run.direction if regimes_apart else 0.0 for run in runs]
-    winds = np.average(modes.means[:, seen, :2], 1, domain.weights[seen])
-    found, components = regimes.find(winds, labels, symmetry.group(domain))
+def arrange(
+    runs: Sequence[Run], modes: reduction.Modes, seen: Bool[np.ndarray, "point"], apart: bool
+) -> tuple[list[regimes.Regime], list[regimes.Component]]:
+    domain = runs[0].grid
+    u, v = np.average(modes.means[:, seen, :2], 1, domain.weights[seen]).T
+    angles = directions.headings(runs, np.degrees(np.arctan2(v, u)).tolist())
+    found, components = regimes.find(angles, [run.direction if apart else 0.0 for run in runs], symmetry.group(domain))
     if len(components) > MAX_REGIMES:
         raise InputError(f"the runs make {len(components)} wind regimes, and the limit is {MAX_REGIMES}")
+    return found, components
+
+
+def learn(runs: Sequence[Run], layouts: Layout, rank: int, lags: Sequence[float] | None, regimes_apart: bool) -> Prior:
+    runs = directions.by_sector(runs)
+    fields.check_unsteady(runs)
+    fields.hold_out(runs)  # refuses runs that are too short
+    domain, overall = runs[0].grid, fields.statistics(runs)
+    modes = reduction.reduce(runs, rank or RANKS[len(domain.channels)])
+    mesh, seen = Mesh.of(domain, overall.seen), overall.seen.ravel()
+    interval = max(float(np.median(np.diff(run.times))) for run in runs)
+    tick, ticks = _lags(runs, modes, interval, lags)
+    found, components = arrange(runs, modes, seen, regimes_apart)
 
     pairs = [np.stack([moments.earlier(run.times, tick, k) for k in range(ticks[-1] + 1)]) for run in runs]
     records = [moments.record(c, p, np.ones(len(c), bool)) for c, p in zip(modes.coefficients, pairs, strict=True)]
@@ -136,35 +145,42 @@ def learn(
     with one_blas_thread():
         hyperparameters, weights, checks = tuning.tune(mesh, modes.basis, targets, ticks, blocks, each, variance)
 
-    learnt = moments.regime_moments(modes, found, records)
+    later, everything = range(ticks[-1] + 1, max(HORIZON, 2 * ticks[-1]) + 1), []
+    for run, c, near in zip(runs, modes.coefficients, records, strict=True):
+        distant = moments.record(
+            c, np.stack([moments.earlier(run.times, tick, k) for k in later]), np.ones(len(c), bool)
+        )
+        everything.append(near._replace(table=np.concatenate([near.table, distant.table])))
+    learnt = moments.regime_moments(modes, found, everything)
     tables = [np.tensordot(weights, one.tables, 1) for one in learnt]
     unseen = np.where(seen, 0, overall.speed**2)[:, None]  # a sensor there says little
     rows = Regimes(
-        mean=_reals([one.mean for one in learnt]),
-        lagged_covariance=_reals(tables),
-        truncation_variance=_reals([one.truncation_variance + unseen for one in learnt]),
-        position_variance=_reals(
-            [_position_variance(one.mean, t[0], modes) for one, t in zip(learnt, tables, strict=True)]
+        mean=np.stack([one.mean for one in learnt]),
+        lagged_covariance=np.stack([table[: later[0]] for table in tables]),
+        truncation_variance=np.stack([one.truncation_variance + unseen for one in learnt]),
+        position_variance=np.stack(
+            [position_variance(one.mean, t[0], modes) for one, t in zip(learnt, tables, strict=True)]
         ),
-        stationary=_reals([0 if regime.seen else GAP_STATIONARY * variance for regime in found]),
-        spectrum=_reals([_spectrum(regime, modes, round(tick / interval)) for regime in found]),
+        stationary=np.array([0.0 if regime.seen else GAP_STATIONARY * variance for regime in found]),
+        spectrum=np.stack([_spectrum(regime, modes, round(tick / interval)) for regime in found]),
+        distant_covariance=np.stack([table[later[0] :] for table in tables]),
     )
     mean, variances = (part.reshape(domain.size, -1) for part in (overall.mean, overall.variance))
     direction, regime, transform = map(np.array, zip(*components, strict=True))
-    return jax.device_put(
-        Prior(
-            mesh,
-            _reals(modes.basis),
-            rows,
-            stencils.stacked(modes.transforms),
-            regime.astype(np.int32),
-            transform.astype(np.int32),
-            _reals(direction),
-            hyperparameters,
-            prior.stationary(mean, variances, overall.speed, mesh),
-            Calibration(layouts, *map(_reals, checks)),
-            _reals(tick),
-            ticks,  # type: ignore[arg-type]
-            _reals(overall.speed),
-        )
+    whole = Prior(
+        mesh,
+        modes.basis,
+        rows,
+        stencils.stacked(modes.transforms),
+        regime,
+        transform,
+        direction,
+        hyperparameters,
+        prior.stationary(mean, variances, overall.speed, mesh),
+        Calibration(layouts, *checks),
+        tick,
+        ticks,
+        overall.speed,
+        runs[0].reference_speed,
     )
+    return jax.device_put(single_precision(whole))

@@ -15,7 +15,7 @@ from jaxtyping import Array, Float, Int
 from wr_jax.errors import InputError
 from wr_jax.gp import covariance
 from wr_jax.gp.posterior import Posterior, condition, log_evidence, student_scale
-from wr_jax.gp.prior import DIFFUSE, Prior
+from wr_jax.gp.prior import DIFFUSE, VARIANTS, Prior, Variant
 from wr_jax.sensors import Layout, Mesh, Operator
 from wr_jax.sensors.history import Window
 from wr_jax.sensors.operator import operator
@@ -32,16 +32,26 @@ class Mixture(NamedTuple):
 
     parts: Posterior  # stacked over (component, placed or misplaced)
     stationary: Posterior
-    patternless_std: Float[Array, ""]  # of readings such as faulty wiring gives
+    speed: Float[Array, ""]
     strange: Float[Array, ""]  # log prior odds that no regime applies
     unchecked: Float[Array, "part"]  # the share of its weight that goes to the stationary flow
     width: Float[Array, ""]
     sensors: Operator
     lags: Int[Array, "lag"]
+    known: Int[Array, ""]  # how many of them the prior spans
+    gauging: Int[Array, ""]  # how many gauge the gusts' strength. A steady prior knows too little of time for that
+
+
+class Belief(NamedTuple):
+    """What a site has learnt from its log so far."""
+
+    components: Float[Array, "time component"]  # their weights
+    amplitude: Float[Array, "time"]  # the factor on their variance
 
 
 class Evidence(NamedTuple):
     innovations: Float[Array, "part time lag reading"]
+    depth: Int[Array, "time"]
     scale: Float[Array, "part time"]  # Student-t
     weight: Float[Array, "part time"]  # among the learnt parts
     stationary_innovations: Float[Array, "time 1 reading"]
@@ -63,29 +73,38 @@ def _blindness(mesh: Mesh, sensors: Operator) -> Float[Array, ""]:
     return several * jnp.clip((furthest - BLIND[0]) / (BLIND[1] - BLIND[0]), 0, 1)
 
 
-def prepare(prior: Prior, layout: Layout, lags: Int[Array, "lag"], targets: covariance.Targets = None) -> Mixture:
-    sensors = operator(prior.mesh, layout, prior.channels)
+def prepare(prior: Prior, layout: Layout, lags: Int[Array, "lag"], variant: Int[Array, ""] | int = 0) -> Mixture:
+    sensors, factors = operator(prior.mesh, layout, prior.channels), Variant(*jnp.asarray(VARIANTS)[variant])
 
     def component(index: Int[Array, ""]) -> Posterior:
-        regime, hyper = prior.component(index)
-        part = covariance.project(regime, sensors, lags, targets)
-        return jax.lax.map(
-            lambda off: condition(covariance.joint(part, hyper, prior.mesh, sensors, lags, targets, off)),
-            jnp.float32([0, 1]),
-        )
+        joint = covariance.of_component(prior, index, sensors, lags)
+        return jax.lax.map(lambda off: condition(joint(off, factors)), jnp.float32([0, 1]))
 
     parts = jax.lax.map(component, jnp.arange(len(prior.regime)))
     blind = _blindness(prior.mesh, sensors)
     uncovered = (prior.from_measured(jnp.arange(360, dtype=jnp.float32)) > FAR).astype(jnp.float32).mean()
+    # A steady prior is a kernel itself, and adapts, so it needs another only for the winds that it lacks.
+    needed = jnp.log(uncovered + 1e-37) if prior.steady else 0
     return Mixture(
         jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), parts),
-        condition(covariance.stationary_joint(prior.stationary, prior.mesh, sensors, targets)),
-        prior.speed / 2**0.5 + 1e-6,
-        STRANGE + UNCOVERED * blind * uncovered,
+        condition(covariance.stationary_joint(prior.stationary, prior.mesh, sensors, lead=lags[0])),
+        prior.speed,
+        STRANGE + UNCOVERED * blind * uncovered + needed,
         jnp.where(prior.from_measured(prior.direction) > FAR, blind, 0).repeat(2),
         prior.calibration.width_for(layout),
         sensors,
         lags,
+        jnp.where(factors.history > 0, covariance.lags_known(prior, lags), 1),
+        jnp.int32(1 if prior.steady else len(lags)),
+    )
+
+
+def rivals(squares: Array, log_scale: Array, size: Array, speed: Array, count: Array) -> Float[Array, "time"]:
+    """The log evidence for the stationary flow, from its |z|², or for readings of this |y|² that have no pattern."""
+    std = speed / 2**0.5 + 1e-6
+    diffuse = (math.log(DIFFUSE) - 1) * jnp.minimum(count, 1)  # gives back what its wide prior on the mean costs it
+    return jnp.logaddexp(
+        log_evidence(squares, count, log_scale) + diffuse, log_evidence(size / std**2, count, count * jnp.log(std))
     )
 
 
@@ -94,35 +113,38 @@ def evidence(mixture: Mixture, window: Window) -> Evidence:
 
     History speaks for a regime at a discount, since its lags share their errors of model. It says little about
     placement, as a misplaced sensor's readings are as smooth in time as any, so twins share it. The rivals have no
-    model of time, so the contest with them is on this frame alone.
+    model of time, so the contest with them is on this frame alone. On site, the tracked belief weighs the components.
     """
     parts, frames = mixture.parts, len(window.depth)
     values = window.values.reshape(*window.values.shape[:2], -1)
     if values.shape[2] != parts.mean_y.shape[1]:
         raise InputError("the model has u, v and w, so readings need all three; w is NaN for a sensor that lacks it")
     count = mixture.sensors.used.astype(jnp.float32).sum()
-    innovations = jax.vmap(lambda part: part.innovations(values, window.depth))(parts)
-    squares, seen = (innovations**2).sum(3), count * window.depth[None].astype(jnp.float32)
+    depth, belief = jnp.minimum(window.depth, mixture.known), window.belief
+    amplitude = jnp.ones((1, 1), jnp.float32) if belief is None else belief.amplitude[None]
+    innovations = jax.vmap(lambda part: part.innovations(values, depth))(parts)
+    squares, seen = (innovations**2).sum(3) / amplitude[..., None], count * depth[None].astype(jnp.float32)
 
-    now = log_evidence(squares[..., 0], count, parts.log_scale[:, :1])
-    past = log_evidence(squares.sum(2), seen, parts.log_scale[:, window.depth - 1]) - now
-    past = past.reshape(-1, 2, frames).mean(1).repeat(2, 0)
-    components = len(now) // 2
-    now += jnp.tile(jnp.float32([0, MISPLACED]), components)[:, None] - jnp.log(jnp.float32(components))
-    weight = jnp.maximum(jax.nn.softmax(now + HISTORY_DISCOUNT * past, 0) - NEGLIGIBLE, 0)
-
-    plain = mixture.stationary.innovations(values[:, :1], jnp.ones_like(window.depth))
-    plain_squares, loose_squares = (plain**2).sum((1, 2)), ((values[:, 0] / mixture.patternless_std) ** 2).sum(1)
-    diffuse = (math.log(DIFFUSE) - 1) * jnp.minimum(count, 1)  # gives back what its wide prior on the mean costs it
-    rivals = jnp.logaddexp(
-        log_evidence(plain_squares, count, mixture.stationary.log_scale) + diffuse,
-        log_evidence(loose_squares, count, count * jnp.log(mixture.patternless_std)),
-    )
+    now = log_evidence(squares[..., 0], count, parts.log_scale[:, :1] + count / 2 * jnp.log(amplitude))
+    past = log_evidence(squares.sum(2), seen, parts.log_scale[:, depth - 1]) - now
+    past = past.reshape(-1, 2, frames).mean(1)
+    now = now.reshape(-1, 2, frames) + jnp.float32([0, MISPLACED])[None, :, None]
+    either = jax.nn.logsumexp(now, 1)
+    components = jax.nn.softmax(either + HISTORY_DISCOUNT * past, 0) if belief is None else belief.components.T
+    weight = (components[:, None] * jnp.exp(now - either[:, None])).reshape(-1, frames)
+    weight = jnp.maximum(weight - NEGLIGIBLE, 0)
     weight /= weight.sum(0, keepdims=True)
-    usual = jax.nn.sigmoid(jax.nn.logsumexp(now, 0) - rivals - mixture.strange)
+
+    plain = mixture.stationary.innovations(values[:, :1], jnp.ones_like(depth))
+    plain_squares, size = (plain**2).sum((1, 2)), (values[:, 0] ** 2).sum(1)
+    others = rivals(plain_squares, mixture.stationary.log_scale, size, mixture.speed, count)
+    usual = jax.nn.sigmoid(jax.nn.logsumexp(either, 0) - math.log(len(either)) - others - mixture.strange)
+    gauging = jnp.arange(squares.shape[2], dtype=jnp.int32)[None, None] < mixture.gauging
+    gauged = count * jnp.minimum(depth, mixture.gauging)[None].astype(jnp.float32)
     return Evidence(
         innovations,
-        student_scale(squares.sum(2), seen),
+        depth,
+        amplitude * student_scale(jnp.where(gauging, squares, 0).sum(2), gauged),
         weight,
         plain,
         student_scale(plain_squares, count),
@@ -140,16 +162,14 @@ def weighted_sum(term: Callable[[Array], Any], weight: Float[Array, "part time"]
     return jax.lax.scan(add, start, jnp.arange(len(weight)))[0]
 
 
-def moments(
-    mixture: Mixture, found: Evidence, depth: Int[Array, "time"]
-) -> tuple[Float[Array, "time entry"], Float[Array, "time entry"]]:
+def moments(mixture: Mixture, found: Evidence) -> tuple[Float[Array, "time entry"], Float[Array, "time entry"]]:
     """The mixture's mean Σ w m, and its standard deviation, from the variance Σ w (v + m²) - mean²."""
     reference = mixture.stationary.mean(found.stationary_innovations)  # moments about it do not cancel in float32
 
     def term(index: Int[Array, ""]) -> tuple[Array, Array]:
         part = jax.tree.map(lambda x: x[index], mixture.parts)
         offset = part.mean(found.innovations[index]) - reference
-        variance = part.variance[depth - 1] * found.scale[index][:, None] * mixture.width**2
+        variance = part.variance[found.depth - 1] * found.scale[index][:, None] * mixture.width**2
         weight = (found.weight[index] * (1 - found.fallback))[:, None]
         return weight * offset, weight * (variance + offset**2)
 

@@ -7,8 +7,8 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from wr_jax._internal.backend import take
+from wr_jax.data.directions import turn
 from wr_jax.data.stencils import Resampling
-from wr_jax.gp.regimes import turn
 from wr_jax.sensors import Layout, Mesh, closest
 
 SPECTRUM_TICKS = 512
@@ -24,6 +24,37 @@ class Hyperparameters(NamedTuple):
     stationary_length: Float[Array, "axis"]  # l
 
 
+class Eddies(NamedTuple):
+    """Those of `eddies.covariances`."""
+
+    length: Float[Array, "3"]  # along x, y and z
+    life: Float[Array, ""]  # ticks
+    tick: Float[Array, ""]  # in the time unit of the speeds
+    margins: Float[Array, "variant"]  # what each of `VARIANTS` must gain to be chosen, in log likelihood a reading
+
+
+class Variant(NamedTuple):
+    """Factors on a steady prior's hyperparameters. A log chooses among `VARIANTS` by marginal likelihood."""
+
+    eddy_length: Float[Array, ""]
+    stationary: Float[Array, ""]
+    stationary_length: Float[Array, ""]
+    history: Float[Array, ""]  # 0 where the eddies explain too little for earlier readings to be trusted
+
+
+VARIANTS = np.array(
+    [
+        (1, 1, 1, 1),
+        *((length, 1, 1, 1) for length in (0.5, 2)),
+        *((length, 40, 1.5, 1) for length in (0.5, 1)),  # the mean flow is wrong
+        *(
+            (length, shared, 100, length == 1) for length in (0.01, 0.2, 1) for shared in (50, 1000)
+        ),  # all sensors gust as one
+    ],
+    np.float32,
+)
+
+
 class Regimes(NamedTuple):
     """A row for each wind direction in training, and for each wide gap between two."""
 
@@ -33,6 +64,8 @@ class Regimes(NamedTuple):
     position_variance: Float[Array, "regime point channel"]  # of a reading whose sensor is up to a cell off
     stationary: Float[Array, "regime"]  # added to s, for a regime that was never measured
     spectrum: Float[Array, "regime 2 frequency mode"]  # real and imaginary Fourier amplitudes of one of its runs
+    distant_covariance: Float[Array, "regime tick mode mode"] | None = None  # C goes on, for smoothing and forecasts
+    variance: Float[Array, "regime point channel"] | None = None  # of its eddies, if the prior is steady
 
 
 class Stationary(NamedTuple):
@@ -62,6 +95,7 @@ class Regime(NamedTuple):
     lagged_covariance: Float[Array, "tick mode mode"]
     truncation_variance: Float[Array, "point channel"]
     position_variance: Float[Array, "point channel"]
+    variance: Float[Array, "point channel"] | None = None  # of its eddies
 
 
 class Prior(NamedTuple):
@@ -80,6 +114,27 @@ class Prior(NamedTuple):
     tick: Float[Array, ""]  # seconds
     lags: Int[Array, "lag"]  # in ticks, ascending from 0
     speed: Float[Array, ""]  # root-mean-square, over the training data
+    reference_speed: Float[Array, ""] | None = None  # the approaching wind in training, if the user gave it
+    eddies: Eddies | None = None  # from steady CFD, in place of learnt gusts
+
+    @property
+    def steady(self) -> bool:
+        return self.eddies is not None
+
+    @property
+    def correlation_ticks(self) -> Float[Array, ""]:
+        """Between independent frames: the time in which the gusts' correlation falls by e."""
+        if self.eddies is not None:
+            return self.eddies.life * 0.7
+        energy = self.regimes.lagged_covariance.trace(axis1=2, axis2=3).sum(0)
+        last = jnp.clip(energy[-1] / (energy[0] + 1e-30), 0.02, 0.7)
+        return jnp.maximum((1 - len(energy)) / jnp.log(last), 1)
+
+    def far_sighted(self) -> "Prior":
+        """With every lag that was learnt. The others are kept apart because estimating the present needs few."""
+        near, distant = self.regimes.lagged_covariance, self.regimes.distant_covariance
+        table = near if distant is None else jnp.concatenate([near, distant], 1)
+        return self._replace(regimes=self.regimes._replace(lagged_covariance=table, distant_covariance=None))
 
     @property
     def channels(self) -> int:
@@ -97,9 +152,10 @@ class Prior(NamedTuple):
 
     def component(self, index: Int[Array, ""] | int) -> tuple[Regime, Hyperparameters]:
         own, image = take(self.regimes, self.regime[index]), take(self.transforms, self.transform[index])
-        variances = image.of_variance(jnp.stack([own.truncation_variance, own.position_variance]))
+        truncation, position = image.of_variance(jnp.stack([own.truncation_variance, own.position_variance]))
+        eddies = None if own.variance is None else image.of_variance(own.variance)
         return (
-            Regime(image(self.basis), image(own.mean), own.lagged_covariance, *variances),
+            Regime(image(self.basis), image(own.mean), own.lagged_covariance, truncation, position, eddies),
             self.hyperparameters._replace(stationary=self.hyperparameters.stationary + own.stationary),
         )
 

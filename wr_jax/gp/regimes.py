@@ -1,14 +1,9 @@
-"""Which wind regimes the prior has: those in the data, their symmetric images, and any between them.
-
-Regimes are matched by the angle of their mean flow, so the labels on the runs may follow any convention.
-"""
+"""Which wind regimes the prior has: those in the data, their symmetric images, and any between them."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import numpy as np
-from jaxtyping import Float
-
+from wr_jax.data.directions import mean_angle, turn
 from wr_jax.data.symmetry import Transform
 
 SAME, NEIGHBOUR, WIDE_GAP, WIDEST_GAP = 7.0, 55.0, 36.0, 100.0  # degrees
@@ -36,23 +31,13 @@ class Component(NamedTuple):
     transform: int
 
 
-def turn(a: Any, b: Any) -> Any:
-    """Degrees from a to b, within a half turn either way."""
-    return (b - a + 180) % 360 - 180
-
-
-def _mean_angle(angles: Sequence[float]) -> float:
-    return angles[0] + float(np.mean([turn(angles[0], angle) for angle in angles]))
-
-
 def find(
-    winds: Float[np.ndarray, "run 2"], labels: Sequence[float | None], group: Sequence[Transform]
+    angles: Sequence[float], labels: Sequence[float | None], group: Sequence[Transform]
 ) -> tuple[list[Regime], list[Component]]:
-    """From each run's mean wind and direction label. Runs with no label are grouped by their wind."""
-    angles = np.degrees(np.arctan2(winds[:, 1], winds[:, 0])).tolist()
+    """From where each run's wind blows towards, and its label. Runs with no label are grouped by their angle."""
     for label in {*labels} - {None}:
         alike = [run for run, other in enumerate(labels) if other == label]
-        shared = _mean_angle([angles[run] for run in alike])
+        shared = mean_angle([angles[run] for run in alike])
         angles = [shared if run in alike else angle for run, angle in enumerate(angles)]
 
     clusters: list[tuple[float, list[Image]]] = []
@@ -71,7 +56,7 @@ def find(
             else:
                 clusters.append((angle, [Image(run, index)]))
     clusters = [
-        (_mean_angle([group[image.transform].direction(angles[image.run]) for image in members]), members)
+        (mean_angle([group[image.transform].direction(angles[image.run]) for image in members]), members)
         for _, members in clusters
     ]
 

@@ -4,15 +4,29 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from wr_jax._internal.backend import matmul, take
+from wr_jax._internal.backend import einsum, matmul, take
+from wr_jax.gp import eddies
 from wr_jax.gp.mixture import Evidence, Mixture, weighted_sum
 from wr_jax.gp.prior import SPECTRUM_TICKS, Prior
 
 
-def _waves(ticks: Float[Array, "time"]) -> tuple[Float[Array, "time frequency"], Float[Array, "time frequency"]]:
-    turns = jnp.arange(SPECTRUM_TICKS // 2, dtype=jnp.float32)[None] / SPECTRUM_TICKS
-    phase = 2 * jnp.pi * turns * (ticks % SPECTRUM_TICKS)[:, None]
+def _phases(
+    turns: Float[Array, "wave"], ticks: Float[Array, "time"]
+) -> tuple[Float[Array, "time wave"], Float[Array, "time wave"]]:
+    phase = 2 * jnp.pi * turns[None] / SPECTRUM_TICKS * (ticks % SPECTRUM_TICKS)[:, None]
     return jnp.cos(phase), jnp.sin(phase)
+
+
+def _waves(
+    prior: Prior, component: Int[Array, ""]
+) -> tuple[Float[Array, "wave"], Float[Array, "2*wave point channel"]]:
+    """Frequencies, in turns over `SPECTRUM_TICKS`; and real, then imaginary amplitudes."""
+    regime = prior.component(component)[0]
+    if prior.eddies is not None:
+        return eddies.waves(regime, prior.eddies, prior.mesh)
+    spectrum = prior.regimes.spectrum[prior.regime[component]]
+    amplitude = einsum("wm,mpc->wpc", spectrum.reshape(-1, spectrum.shape[2]), regime.basis)
+    return jnp.arange(spectrum.shape[1], dtype=jnp.float32), amplitude
 
 
 def unit_errors(
@@ -24,19 +38,15 @@ def unit_errors(
     time, and needs no state.
     """
     weight = found.weight.reshape(-1, 2, len(times)).sum(1)
-    cos_lag, sin_lag = (wave.T[..., None] for wave in _waves(-mixture.lags.astype(jnp.float32)))
-    cos, sin = _waves(times / prior.tick)
 
     def term(component: Int[Array, ""]) -> Float[Array, "time entry"]:
-        basis, part = prior.component(component)[0].basis, take(mixture.parts, 2 * component)
-        spectrum = prior.regimes.spectrum[prior.regime[component]]
-        real, imaginary = matmul(spectrum, mixture.sensors(basis)[None])[:, :, None]
+        (turns, flow), part = _waves(prior, component), take(mixture.parts, 2 * component)
+        cos_lag, sin_lag = (wave.T[..., None] for wave in _phases(turns, -mixture.lags.astype(jnp.float32)))
+        cos, sin = _phases(turns, times / prior.tick)
+        real, imaginary = mixture.sensors(flow).reshape(2, len(turns), 1, -1)
         lagged = jnp.concatenate([real * cos_lag - imaginary * sin_lag, real * sin_lag + imaginary * cos_lag])
-        innovations = part.innovations(
-            lagged + part.mean_y[None, None], jnp.full(len(lagged), lagged.shape[1], jnp.int32)
-        )
-        flow = matmul(spectrum.reshape(len(lagged), -1), basis.reshape(len(basis), -1))
-        error = flow - (part.mean(innovations) - part.mean_f[None])
+        innovations = part.innovations(lagged + part.mean_y[None, None], jnp.full(len(lagged), mixture.known))
+        error = flow.reshape(len(flow), -1) - (part.mean(innovations) - part.mean_f[None])
         a, b = jax.random.normal(jax.random.fold_in(key, component), (2, 1, cos.shape[1]), jnp.float32)
         signal = jnp.concatenate([a * cos - b * sin, -(a * sin + b * cos)], 1)
         unit = matmul(signal, error / jnp.sqrt((error**2).sum(0, keepdims=True) + 1e-30))

@@ -21,8 +21,9 @@ from wr_jax.sensors.operator import operator
 TRIAL_FRAMES = 96  # of each block
 # Logarithms of: taper (in sides of the domain), fade, nugget and stationary variance (in flow variances), and
 # the weights of the three borrowed tables against the regime's own.
-START = np.log([0.8, 100.0, 1e-4, 1e-3, 0.3, 0.5, 0.5])
-STEP = np.array([0.5, 1.5, 2.0, 2.0, 1.5, 1.5, 1.5])
+START = np.log([0.8, 450.0, 1e-4, 1e-3, 0.5, 0.7, 0.7])
+STEP = np.array([0.5, 1.5, 2.0, 2.0, 1.0, 1.0, 1.0])
+WORTHWHILE = 5e-4  # a smaller gain in the log of the error is the validation blocks' noise
 
 
 class Targets(NamedTuple):
@@ -98,7 +99,7 @@ def _descend(cost: Callable[[np.ndarray], float]) -> Float[np.ndarray, "7"]:
         for sign in (1, -1):
             start = best
             for _ in range(3):
-                if not (tried := cost(logs + sign * move)) < best - 1e-4:
+                if not (tried := cost(logs + sign * move)) < best - WORTHWHILE:
                     break
                 logs, best = logs + sign * move, tried
             if best < start:

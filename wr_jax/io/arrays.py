@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ from wr_jax.data.domain import SPATIAL, Domain
 from wr_jax.data.fields import Run
 from wr_jax.data.grid import Grid
 from wr_jax.errors import InputError, gist, naming
-from wr_jax.io import codes, times, units
+from wr_jax.io import codes, times, turbulence, units
 from wr_jax.io.declared import Declared
 from wr_jax.io.dialects import Rule
 from wr_jax.io.header import Column
@@ -98,6 +98,8 @@ class Stored(NamedTuple):
     axes: Sequence[tuple[Any, str]]  # a grid's lines or, if the components have one axis besides time, each point's
     times: tuple[Any, str]
     flags: Sequence[tuple[Any, Rule]] = ()
+    turbulence: Mapping[str, Component] = {}  # read only if there is one frame
+    directions: Any = None
 
 
 def _domain(axes: Sequence[np.ndarray], shape: tuple[int, ...], **described: Any) -> tuple[Domain, tuple[slice, ...]]:
@@ -158,7 +160,28 @@ def as_run(name: str, stored: Stored, declared: Declared) -> Run:
     elif domain.time_unit == "s":
         clock, remark = times.read_all(name, Column("time", "time"), pl.Series(clock.astype(float)), declared)
         remarks += (remark,)
-    return Run(LazyField(name, components, stored.flags, order, range(frames)), clock, domain, name, None, remarks)
+    given = {role: part.read(slice(1)) for role, part in stored.turbulence.items() if frames == 1}
+    if wrong := [role for role, values in given.items() if values.shape != (1, *shape)]:
+        raise InputError(f"{wrong[0]} must have the shape of u, {tuple(shape)}, not {given[wrong[0]].shape[1:]}")
+    given = turbulence.converted({role: x[0][order] for role, x in given.items()}, components[0].factor, declared.up)
+    field = LazyField(name, components, stored.flags, order, range(frames))
+    return directed(Run(field, clock, domain, name, None, remarks, given), stored.directions)
+
+
+def directed(run: Run, direction: Any) -> Run:
+    """With one wind direction, or one for each frame."""
+    if direction is None or not (known := np.isfinite(angles := np.asarray(direction, float))).any():
+        return run
+    if np.ptp(angles[known]) == 0:
+        return dataclasses.replace(run, direction=float(angles[known][0]), directions=None)
+    return dataclasses.replace(run, directions=angles)
+
+
+def with_time_axis(values: Any, u: Any, lines: Sequence[Any], t: Any) -> Any:
+    """With an axis of one frame added, if `u` has only those of these grid lines, or of scattered points."""
+    shape = tuple(np.size(line) for line in lines[::-1])
+    gridded = np.shape(u) == shape and all(np.ptp(np.sign(np.diff(line))) == 0 for line in lines)
+    return as_array(values)[None] if np.size(t) == 1 and (gridded or np.ndim(u) == 1) else as_array(values)
 
 
 def as_array(values: Any) -> Any:
@@ -175,15 +198,24 @@ def from_arrays(
     w: Float[ArrayLike, "time *point"] | None = None,
     z: Float[ArrayLike, "z"] | None = None,
     name: str = "run",
-    direction: float | None = None,
+    k: Float[ArrayLike, "*point"] | None = None,
+    direction: Float[ArrayLike, "*time"] | None = None,
     length_unit: str = "m",
     speed_unit: str = "m/s",
 ) -> Run:
     """A run from components over [time, y, x], [time, z, y, x], or [time, point] with coordinates for each point.
 
-    Axes may descend, and missing vectors are NaN or masked. With no `t`, time is in frames.
+    Axes may descend, and missing vectors are NaN or masked. With no `t`, time is in frames. A steady case
+    has no time axis, and has `k`. A run that turns has a `direction` for each frame.
     """
     with reading(name):
-        components = [(Component(as_array(part)), speed_unit) for part in (u, v, w) if part is not None]
-        stored = Stored(components, [(axis, length_unit) for axis in (x, y, z) if axis is not None], (t, "s"))
-        return dataclasses.replace(as_run(name, stored, Declared()), direction=direction)
+        lines = [axis for axis in (x, y, z) if axis is not None]
+
+        def framed(part: Any) -> Component:
+            return Component(with_time_axis(part, u, lines, t))
+
+        components = [(framed(part), speed_unit) for part in (u, v, w) if part is not None]
+        axes, energy = [(line, length_unit) for line in lines], {} if k is None else {"k": framed(k)}
+        if energy and components[0][0].stored.shape[0] > 1:
+            raise InputError("k is for a steady case, whose u and v have no time axis")
+        return as_run(name, Stored(components, axes, (t, "s"), (), energy, direction), Declared())

@@ -1,6 +1,5 @@
 """Runs from named arrays: NetCDF, Zarr and xarray, and the dicts of `.npz` files."""
 
-import dataclasses
 import functools
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,8 +9,8 @@ import numpy as np
 
 from wr_jax.data.fields import Run
 from wr_jax.errors import InputError
-from wr_jax.io import codes, names, times, units
-from wr_jax.io.arrays import Component, Packing, Stored, as_array, as_run, reading
+from wr_jax.io import codes, names, times, turbulence, units
+from wr_jax.io.arrays import Component, Packing, Stored, as_run, directed, reading, with_time_axis
 from wr_jax.io.declared import Declared, upright
 from wr_jax.io.dialects import VALID, Rule
 
@@ -62,11 +61,21 @@ def from_mapping(arrays: Mapping[str, Any], name: str, declared: Declared) -> Ru
         x, y, z, t = (next((one for one in choices if one in keys), None) for choices in usual)
         if not (velocities := names.components(keys)) or not x or not y:
             raise InputError(f"it needs the arrays u, v, x, y and t, and has {', '.join(arrays) or 'none'}")
-        parts = [as_array(arrays[keys[key]]) for key in velocities if key in keys]
+        u, clock = arrays[keys[velocities[0]]], arrays[keys[t]] if t else None
+        lines = [np.asarray(arrays[keys[key]], float) for key in (x, y, z) if key]
+        lines = [line for index, line in enumerate(lines) if index < 2 or line.size > 1]
+
+        def framed(key: str) -> Any:
+            return with_time_axis(u if key == velocities[0] else arrays[keys[key]], u, lines, clock)
+
+        parts = [framed(key) for key in velocities if key in keys]
+        energy = {role: framed(key) for role, key in turbulence.named(keys).items() if parts[0].shape[0] == 1}
+        direction = next((np.squeeze(arrays[keys[key]]) for key in names.DIRECTION if key in keys), None)
         flags = [(np.broadcast_to(arrays[keys[key]], parts[0].shape), VALID[key]) for key in FLAGS if key in keys]
-        lines = [np.asarray(arrays[keys[key]], float) for key in (x, y, None if parts[0].ndim == 3 else z) if key]
+        lines = lines[:2] if parts[0].ndim == 3 else lines
         lines[:2], unit = (units.project(*lines[:2]), "m") if x in names.LONGITUDE else (lines[:2], "")
         if declared.up == "y" and parts[0].ndim == 4:
+            energy = {role: part.swapaxes(1, 2) for role, part in energy.items()}
             parts, flags = (
                 [part.swapaxes(1, 2) for part in parts],
                 [(flag.swapaxes(1, 2), good) for flag, good in flags],
@@ -74,8 +83,10 @@ def from_mapping(arrays: Mapping[str, Any], name: str, declared: Declared) -> Ru
         stored = Stored(
             [(Component(part, sign), "") for part, sign in upright(parts, declared.up)],
             [(sign * line + 0.0, unit) for line, sign in upright(lines, declared.up)],
-            (arrays[keys[t]] if t else None, ""),
+            (None if clock is None else np.atleast_1d(clock), ""),
             flags,
+            {role: Component(part) for role, part in energy.items()},
+            direction if direction is not None and direction.shape in ((), parts[0].shape[:1]) else None,
         )
         return as_run(name, stored, declared)
 
@@ -146,6 +157,9 @@ def _stored(variables: Mapping[str, Any], parts: Sequence[Any], declared: Declar
         raise InputError(f"u is over {u.dims}, and its heights have no coordinate; name it, as in --column NAME=z")
     t = variables.get(str(along).lower()) if t is None and along in others else t
 
+    veers = (variables[name] for name in names.DIRECTION if name in variables)
+    veer = next((array for array in veers if array.dims in ((), (along,)) and array.dtype.kind in "fiu"), None)
+
     def framed(array: Any) -> Any:
         sizes = {dimension: u.sizes.get(dimension, 1) for dimension in (along, *space)}
         array = array.squeeze([dimension for dimension in array.dims if dimension not in sizes])
@@ -156,6 +170,12 @@ def _stored(variables: Mapping[str, Any], parts: Sequence[Any], declared: Declar
         [(at, unit) for _, at, unit in axes],
         (None, "") if t is None else (t.values, "frame" if str(along).lower() in names.FRAME else _unit(t)),
         [(framed(flag), good) for flag, good in _flags(variables, u) if {*flag.dims} <= {*u.dims}],
+        {
+            role: Component(framed(variables[name]), packing=_packing(variables[name]))
+            for role, name in turbulence.named(variables).items()
+            if {*variables[name].dims} <= {*u.dims} and variables[name].dims != (name,)
+        },
+        None if veer is None else veer.values * units.degrees(_unit(veer)),
     )
 
 
@@ -176,4 +196,4 @@ def from_dataset(dataset: Any, name: str, declared: Declared) -> Run:
             as_run(name, _stored(variables, [fields[k] for k in velocities if k in fields], declared), declared),
             dataset.attrs.get("wind_direction"),
         )
-        return dataclasses.replace(run, direction=None if direction is None else float(direction))
+        return directed(run, direction)

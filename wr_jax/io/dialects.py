@@ -12,7 +12,7 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from wr_jax.errors import InputError
-from wr_jax.io import binary, names, units
+from wr_jax.io import binary, names, turbulence, units
 from wr_jax.io import header as headers
 from wr_jax.io.header import Column, Header
 
@@ -161,11 +161,12 @@ def _has_columns(header: Header) -> bool:
 
 
 def roles(header: Header) -> dict[str, list[int]]:
-    """The columns of x, y, z, u, v, w and k, where there are any. Of namesakes, those in physical units."""
+    """The columns of x, y, z, u, v, w and the turbulence that there are. Of namesakes, those in physical units."""
     choices: dict[str, tuple[Sequence[str], units.Kind | None]] = {x: (names.AXES[x], "length") for x in "xyz"}
     choices |= {role: ([name], "speed") for role, name in zip("uvw", _velocities(header) or (), strict=True)}
+    choices |= {role: ([name], None) for role, name in turbulence.named(header.names).items()}
     found = {}
-    for role, (spellings, kind) in (choices | {"k": (names.ENERGY, None)}).items():
+    for role, (spellings, kind) in choices.items():
         indices = header.matches(spellings, kind)
         stated = [header.columns[index].stated(kind or "speed") for index in indices]
         ranks = [0 if not units.kind(unit) else 1 if re.match("p(?:i?x)", unit.lower()) else 2 for unit in stated]

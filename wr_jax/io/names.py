@@ -7,7 +7,7 @@ from wr_jax.errors import InputError
 
 LONGITUDE, LATITUDE = ("lon", "longitude"), ("lat", "latitude")
 FRAME = ("frame", "snapshot", "step")
-ENERGY = ("k", "tke", "turbulent kinetic energy", "turbulent_kinetic_energy", "turb-kinetic-energy")
+DIRECTION = ("wind_direction", "wind direction", "inflow_direction", "direction")  # of the approaching wind
 _POSITIONS = (
     *("{x}", "position {x}", "{x} position", "position[{x}]", "coordinate{x}", "{x}-coordinate", "{x} coordinate"),
     *("points:{n}", "points_{n}", "centroid[{x}]", "c_{x}"),
@@ -30,6 +30,23 @@ _VELOCITIES = (
     *("{u}mean", "{u}_mean", "mean_{u}", "{u}_avg", "mean-{x}-velocity"),
 )
 VELOCITIES = [tuple(name.format(**letters) for letters in _LETTERS) for name in _VELOCITIES]
+_DEVIATIONS = (
+    *("{u}_std", "std_{u}", "{u}std", "{u} std", "{u}_sd", "{u}_stdev", "sigma_{u}", "{u}_sigma", "{u}_rms", "{u}rms"),
+    *("rms_{u}", "u{x}_std", "v{x}_std", "u{x}_rms", "rms-{x}-velocity", "rmse-{x}-velocity"),
+)
+TURBULENCE = {
+    "k": (
+        *("k", "tke", "kmean", "k_mean", "turb-kinetic-energy"),
+        *(
+            gap.join((first, "kinetic", "energy"))
+            for first in ("turbulent", "turbulence")
+            for gap in (" ", "_", "-", "")
+        ),
+    ),
+    **{f"{letters['u']}_std": tuple(name.format(**letters) for name in _DEVIATIONS) for letters in _LETTERS},
+    "epsilon": ("epsilon", "eps", "turb-diss-rate", "turbulent dissipation rate", "turbulence eddy dissipation"),
+    "omega": ("omega", "specific-diss-rate", "specific dissipation rate", "turbulence eddy frequency"),
+}
 # A solver's vector field, whatever its name, if that is a velocity's: UMean_x, Velocity:0, Mean of Velocity[i].
 FIELD = re.compile(r"(?!.*(?:prime|rms|grad|std|var))(?:u[\w.]*|v|.*\bvel\w*|wind)")
 _ENDINGS = [tuple(end.format(**letters) for letters in _LETTERS) for end in ("_{x}", ":{n}", "_{n}", "[{i}]", " {x}")]

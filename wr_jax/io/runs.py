@@ -15,16 +15,18 @@ from natsort import natsorted
 from wr_jax._internal import drafts
 from wr_jax.data import fields
 from wr_jax.data import symmetry as symmetries
+from wr_jax.data.directions import Convention
 from wr_jax.data.domain import Symmetry
 from wr_jax.data.fields import Run
 from wr_jax.errors import InputError
-from wr_jax.io import arrays, binary, datasets, store, vectors, vtk
+from wr_jax.io import arrays, binary, datasets, store, turbulence, vectors, vtk
 from wr_jax.io.declared import Declared
 from wr_jax.io.header import NUMBER
 
 TABLES = (".csv", ".tsv", ".txt", ".dat", ".vec", ".v3d", ".tec", ".tab", *vtk.SUFFIXES)
 SURFACES = (".raw", ".xy")  # OpenFOAM's. Cameras write .raw too, so these count only where there is nothing else
 ARRAYS = (".npz", ".nc", ".nc4", ".cdf", ".zarr")
+SCALAR = re.compile("(?:p|k|epsilon|omega|nut)_")  # its files of other fields
 NOT_DATA = re.compile(r"[._~]|(readme|licen[cs]e|requirements|notes?)\b", re.IGNORECASE)
 MAX_FOLDER_VALUES = 2**31  # of a run that is a folder of frames, which is held in memory
 
@@ -64,20 +66,33 @@ def _run_of_frames(
     return Run(field, np.arange(len(field)), grid, str(name), None, (*remarks,))
 
 
+def _as_run(path: Path, frames: vectors.Frames) -> Run:
+    times = np.zeros(1) if frames.times is None else frames.times
+    run = Run(frames.field, times, frames.grid, str(path), None, frames.remarks, frames.turbulence)
+    return arrays.directed(run, frames.directions)
+
+
 def _from_tables(folder: Path, paths: Sequence[Path], declared: Declared) -> Iterator[Run]:
-    """Each file is a run if the first holds several frames, and otherwise each is a frame."""
-    first = vectors.read(paths[0], declared)
+    """Each file is a run if the first holds several frames, a steady case if its direction is its own, or a frame."""
+    first, directions = vectors.read(paths[0], declared), [direction_in(path.name) for path in paths]
     if len(first.field) > 1:
-        for path, frames in zip(
-            paths, itertools.chain([first], (vectors.read(path, declared) for path in paths[1:])), strict=True
-        ):
-            times = np.zeros(1) if frames.times is None else frames.times
-            yield Run(frames.field, times, frames.grid, str(path), None, frames.remarks)
-    elif len({direction_in(path.name) for path in paths}) > 1:
-        raise InputError(f"{folder}: its frames name several wind directions; put each run in a folder of its own")
+        yield _as_run(paths[0], first)
+        yield from (_as_run(path, vectors.read(path, declared)) for path in paths[1:])
+    elif len(paths) == 1:
+        run = _run_of_frames(folder, paths, first := vectors.read(paths[0], declared, steady=True), declared)
+        yield dataclasses.replace(run, direction=directions[0], turbulence=first.turbulence)
+    elif len({*directions}) == 1:
+        yield dataclasses.replace(_run_of_frames(folder, paths, first, declared), direction=directions[0])
+    elif len({*directions} - {None}) == len(paths):
+        yield from (_as_run(path, vectors.read(path, declared, steady=True)) for path in paths)
     else:
-        run = _run_of_frames(folder, paths, first, declared)
-        yield dataclasses.replace(run, direction=direction_in(paths[0].name))
+        odd = next(
+            path for path, one in zip(paths, directions, strict=True) if one is None or directions.count(one) > 1
+        )
+        raise InputError(
+            f"{folder}: its frames name several wind directions; put each run in a folder of its own. "
+            f"If they are steady cases, {odd.name} needs a direction of its own, as in 30deg"
+        )
 
 
 def _in_time_folder(path: Path) -> bool:
@@ -95,8 +110,11 @@ def _from_surfaces(paths: Sequence[Path], declared: Declared) -> Run:
         raise InputError(f"{folder}: it holds {', '.join(velocity)}; give one of them, as in {folder}/*/{velocity[0]}")
     timed = sorted((float(path.parent.name.replace(",", ".")), path) for path in paths if path.name == velocity[0])
     times, paths = zip(*timed, strict=True)
-    run = _run_of_frames(folder, paths, vectors.read(paths[0], declared, velocity[1:]), declared, velocity[1:])
-    return dataclasses.replace(run, times=np.array(times), grid=run.grid.replace(time_unit="s"))
+    first = vectors.read(paths[0], declared, velocity[1:], steady=len(paths) == 1)
+    run = _run_of_frames(folder, paths, first, declared, velocity[1:])
+    return dataclasses.replace(
+        run, times=np.array(times), grid=run.grid.replace(time_unit="s"), turbulence=first.turbulence
+    )
 
 
 def _inside(folder: Path) -> list[Path]:
@@ -113,7 +131,7 @@ def _from_folder(folder: Path, declared: Declared) -> Iterator[Run]:
         if surfaces := [path for path in folder.glob("*/*") if _in_time_folder(path)]:
             yield _from_surfaces(surfaces, declared)
             return
-        tables = [p for p in files if _is_probes(p) or (p.suffix.lower() in SURFACES and not p.name.startswith("p_"))]
+        tables = [p for p in files if _is_probes(p) or (p.suffix.lower() in SURFACES and not SCALAR.match(p.name))]
     if tables:
         yield from _from_tables(folder, tables, declared)
     folders = [folder / "dataset"] if (folder / "dataset").is_dir() else [*filter(_holds_data, folders)]
@@ -205,7 +223,7 @@ def _check_distinct(runs: Sequence[Run]) -> None:
     """A copy of a run, such as its conversion beside it, would put the same frames in training and in the test."""
     seen: dict[Any, Run] = {}
     for run in runs:
-        if len(run) == 1 and len(runs) > 1:
+        if len(run) == 1 and len(runs) > 1 and run.direction is None and not run.steady:
             raise InputError(
                 f"{run.name}: it holds one frame; give the folder of text exports, or one file for each run"
             )
@@ -220,13 +238,17 @@ def read_runs(
     frame_rate: float | None = None,
     symmetry: Symmetry | None = None,
     level: float | None = None,
+    turbulence_intensity: float | None = None,
+    reference_speed: float | None = None,
+    angles: str | None = None,
     **declared: Any,
 ) -> list[Run]:
     """Read a path, an xarray Dataset, a dict of arrays, a Run, or a list of those.
 
     `frame_rate`, in Hz, times the frames of files that hold no times. `symmetry` declares the flow's. `level` picks
-    one plane of a grid with heights. The other keywords say what a file does not,
-    and are the fields of `Declared`.
+    one plane of a grid with heights. `turbulence_intensity` is for steady cases that give no k, as a share of
+    `reference_speed`, the approaching wind's. `angles` says how directions are counted, as in "0,cw". The other
+    keywords say what a file does not, and are the fields of `Declared`.
     """
     runs = list(_from_anything(data, Declared(**declared)))
     if not runs:
@@ -238,6 +260,9 @@ def read_runs(
         runs[0] = dataclasses.replace(
             runs[0], remarks=(*runs[0].remarks, "y is up, so x, y and z here are its x, -z and y.")
         )
+    runs = turbulence.as_cases(runs, turbulence_intensity, reference_speed)
+    if angles:
+        Convention.parse(angles)
     if frame_rate is not None and not 0 < frame_rate < np.inf:
         raise InputError(f"the frame rate must be positive, not {frame_rate}")
     if frame_rate and all(run.grid.time_unit == "s" for run in runs):
@@ -253,7 +278,7 @@ def read_runs(
     grid = runs[0].grid.replace(symmetry=symmetry or runs[0].grid.symmetry)
     with arrays.reading(runs[0].name):
         symmetries.group(grid)
-    return [dataclasses.replace(run, grid=grid) for run in runs]
+    return [dataclasses.replace(run, grid=grid, angles=angles or run.angles) for run in runs]
 
 
 def rooftop_runs(symmetry: Symmetry = "square") -> list[Run]:

@@ -9,8 +9,9 @@ import numpy as np
 import polars as pl
 from jaxtyping import Bool, Float, Int
 
+from wr_jax.data.domain import SPATIAL
 from wr_jax.errors import InputError
-from wr_jax.io import codes, dialects, names, table, times, units
+from wr_jax.io import codes, dialects, names, table, times, turbulence, units
 from wr_jax.io import header as headers
 from wr_jax.io.declared import Declared, upright
 from wr_jax.io.dialects import Dialect
@@ -30,6 +31,7 @@ class Samples(NamedTuple):
     speed_unit: str
     remarks: tuple[str, ...]
     counted: bool = False
+    directions: Float[np.ndarray, "row"] | None = None
 
 
 def in_units(
@@ -43,7 +45,7 @@ def in_units(
     vertical = channels.get("w", np.zeros(1))
     if declared.up == "z" and (declared.components == "uv" or np.isnan(vertical).all() > np.isnan(channels["u"]).all()):
         channels = {role: values for role, values in channels.items() if role != "w"}  # so that it masks nothing
-    velocity = [role for role in channels if role != "k"]
+    velocity = [role for role in channels if role in SPATIAL]
     lengths, length_remark = units.settle("length", [stated.get(role, "") for role in points], declared.length_unit)
     speeds, speed_remark = units.settle("speed", [stated.get(role, "") for role in velocity], declared.speed_unit)
     factors = {role: units.speed(unit)[0] for role, unit in zip(velocity, speeds, strict=True)}
@@ -57,7 +59,7 @@ def in_units(
         [converted(at, units.length(unit)[0]) for at, unit in zip(points.values(), lengths, strict=True)], declared.up
     )
     winds = upright([converted(channels[role], factors[role], good) for role in velocity], declared.up)
-    energy = {"k": converted(channels["k"], factors["u"] ** 2, good)} if "k" in channels else {}
+    energy = turbulence.converted({r: x for r, x in channels.items() if r not in SPATIAL}, factors["u"], declared.up)
     return Samples(
         {role: at if sign > 0 else 0.0 - at for role, (at, sign) in zip(points, places, strict=True)},
         {role: x if sign > 0 else -x for role, (x, sign) in zip(velocity, winds, strict=True)} | energy,
@@ -149,8 +151,8 @@ def _times(header: Header, rows: pl.DataFrame, index: int, declared: Declared) -
     return column.replace_strict(distinct, seconds, return_dtype=pl.Float64).to_numpy(), remark
 
 
-def read(path: Path, declared: Declared, wanted: Sequence[str] = ("u", "v", "w")) -> Samples:
-    """`wanted` are channels among u, v, w and k."""
+def read(path: Path, declared: Declared, wanted: Sequence[str] = SPATIAL) -> Samples:
+    """`wanted` are channels among u, v, w and `fields.TURBULENCE`."""
     lines = headers.head(path)
     if lines and PROBE.match(lines[0]):
         return _probes(path, declared, wanted)
@@ -168,6 +170,8 @@ def read(path: Path, declared: Declared, wanted: Sequence[str] = ("u", "v", "w")
         index for index in others if not all(map(headers.NUMBER.fullmatch, filter(None, first[index : index + 1])))
     ]
     texts += [time] if time is not None and time not in texts and "%" in declared.time_format else []
+    veer = None if time is None else header.find(names.DIRECTION, "angle")
+    others += [veer] if veer is not None and headers.NUMBER.fullmatch("".join(first[veer : veer + 1])) else []
     rows = table.read(path, header, {*others, *(i for found in roles.values() for i in found)} - {*texts}, texts)
 
     values = {role: rows[str(found[0])].to_numpy() for role, found in roles.items()}
@@ -202,6 +206,8 @@ def read(path: Path, declared: Declared, wanted: Sequence[str] = ("u", "v", "w")
     if header.names[roles["x"][0]] in names.LONGITUDE:
         points["x"], points["y"] = units.project(points["x"], points["y"])
         stated |= {"x": "m", "y": "m"}
+    if "k" in wanted and path.name.startswith("U") and "k" not in values:
+        values |= turbulence.beside(path, len(rows))
     samples, counted = in_units(points, values, good, stated, declared), False
     if time is None:
         clock = None if dialect.time is None else np.full(len(rows), dialect.time)
@@ -213,5 +219,7 @@ def read(path: Path, declared: Declared, wanted: Sequence[str] = ("u", "v", "w")
     else:
         clock, remark = _times(header, rows, time, declared)
         remarks.append(remark)
+    if veer is not None and veer in others:
+        samples = samples._replace(directions=rows[str(veer)].to_numpy() * units.degrees(header.unit(veer, "angle")))
     lines_of_rows = rows[table.LINE].to_numpy()
     return samples._replace(times=clock, lines=lines_of_rows, remarks=(*samples.remarks, *remarks), counted=counted)

@@ -26,6 +26,12 @@ CHANNELS = {
     "v": ("wind along y", "y_wind"),
     "w": ("upward wind", "upward_air_velocity"),
 }
+TURBULENCE = {
+    "k": ("turbulent kinetic energy", "m2 s-2"),
+    "epsilon": ("its rate of dissipation", "m2 s-3"),
+    "omega": ("its specific rate of dissipation", "s-1"),
+    **{f"{name}_std": (f"standard deviation of {name}", "m s-1") for name in CHANNELS},
+}
 # CF wants an epoch even for times that have no date. It ignores the capital, which keeps xarray from making them dates.
 ELAPSED = "seconds Since 1970-01-01"
 MARKERS = ("zarr.json", ".zgroup")
@@ -149,8 +155,12 @@ def create(
     variables: Variables,
     attributes: Mapping[str, Any],
     path: Path,
+    issued: Float[np.ndarray, "time"] | None = None,
 ) -> Iterator[Write]:
-    """The draft of `path`: a CF file of float32 variables over time or, with no `time_units`, over frame numbers."""
+    """The draft of `path`: a CF file of float32 variables over time or, with no `time_units`, over frame numbers.
+
+    A forecast has the time at which each frame was `issued`.
+    """
     axes = _axes(grid, times, time_units)
     first = next(iter(axes))
     along = {name: name if name == first or isinstance(grid, Grid) else "point" for name in axes}
@@ -163,6 +173,10 @@ def create(
             new = opened.enter_context(backend(draft, sizes, attributes))
             for name, (values, notes) in axes.items():
                 new(name, [along[name]], "float64", notes)[:] = np.asarray(values, float)
+            if issued is not None:
+                clock = {key: axes[first][1][key] for key in ("units", "calendar")}
+                named = {"long_name": "time of issue", "standard_name": "forecast_reference_time"}
+                new("issued", [first], "float64", clock | named)[:] = issued
             stored = {
                 name: new(name, (first, *over[1:]), "float32", notes) for name, (over, notes) in variables.items()
             }
@@ -170,7 +184,7 @@ def create(
         def write(start: int, block: Mapping[str, np.ndarray]) -> None:
             with drafts.writing(path):
                 for name, values in block.items():
-                    stored[name][start : start + len(values)] = values
+                    stored[name][start : start + len(values)] = np.asarray(values, np.float32)
 
         yield write
         with drafts.writing(path):
@@ -193,12 +207,24 @@ def write_runs(path: Path, runs: Sequence[Run], overwrite: bool = True) -> None:
         )
         end = clocks[-1][-1]
     notes, unit = {"title": "velocity fields", "runs": json.dumps(index)}, ELAPSED if grid.time_unit == "s" else None
+    variables, extra = dict(wind(grid)), sorted({name for run in runs for name in run.turbulence})
+    for name in extra:
+        over, described = velocity(grid, name, TURBULENCE[name][0])[name]
+        variables[name] = over, {**described, "units": TURBULENCE[name][1] if grid.speed_unit == "m/s" else "1"}
+    if turning := any(run.directions is not None for run in runs):
+        variables["wind_direction"] = ("time",), {"long_name": "wind direction, as given", "units": "degree"}
     with (
         drafts.staged(path, overwrite) as draft,
-        create(draft, grid, np.concatenate(clocks), unit, wind(grid), notes, path) as write,
+        create(draft, grid, np.concatenate(clocks), unit, variables, notes, path) as write,
     ):
         start = 0
         for run in runs:
+            if turning:
+                write(
+                    start, {"wind_direction": np.full(len(run), np.nan) if run.directions is None else run.directions}
+                )
+            for name in extra:
+                write(start, {name: np.broadcast_to(run.turbulence.get(name, np.nan), (len(run), *grid.shape))})
             for chunk in run.chunks():
                 write(start, {name: chunk[..., index] for index, name in enumerate(grid.channels)})
                 start += len(chunk)
@@ -240,7 +266,12 @@ def open_runs(path: Path, declared: Declared) -> list[Run]:
         for entry in index:
             run = whole[start : (start := start + entry["frames"])]
             name = str(path / entry["name"])
-            runs.append(
-                dataclasses.replace(run, times=run.times - entry["shift"], name=name, direction=entry["direction"])
-            )
+            if len(run) == 1:  # turbulence is read only with a lone frame
+                lone = datasets.from_dataset(dataset.isel({dataset["u"].dims[0]: [start - 1]}), name, declared)
+                run = dataclasses.replace(
+                    run, turbulence={k: x for k, x in lone.turbulence.items() if np.isfinite(x).any()}
+                )
+            times, turning = run.times - entry["shift"], run.directions
+            run = dataclasses.replace(run, times=times, name=name, direction=entry["direction"], directions=None)
+            runs.append(arrays.directed(run, turning))
         return runs

@@ -10,7 +10,8 @@ import polars as pl
 from jaxtyping import Float, Int
 
 from wr_jax.data.cloud import Cloud
-from wr_jax.data.domain import Domain
+from wr_jax.data.domain import SPATIAL, Domain
+from wr_jax.data.fields import TURBULENCE
 from wr_jax.data.grid import Grid
 from wr_jax.errors import InputError, naming
 from wr_jax.io import samples as exports
@@ -30,6 +31,8 @@ class Frames(NamedTuple):
     times: Float[np.ndarray, "time"] | None  # seconds, or frame numbers if the grid says so
     points: int
     remarks: tuple[str, ...]
+    turbulence: dict[str, Float[np.ndarray, "*point"]]  # of the first frame
+    directions: Float[np.ndarray, "time"] | None
 
 
 def _axis(
@@ -95,7 +98,9 @@ def _frames(path: Path, samples: Samples) -> Frames:
         "speed_unit": samples.speed_unit,
         "time_unit": "s" if timed else "frame",
     }
-    domain, point = _domain(samples, len(moments), channels=tuple(samples.channels), **units)
+    domain, point = _domain(
+        samples, len(moments), channels=tuple(name for name in samples.channels if name in SPATIAL), **units
+    )
     if domain.size * len(moments) > SPARSEST * len(point):
         raise InputError("its points differ from one time to the next")
     index = np.searchsorted(moments, clock) * domain.size + point
@@ -115,16 +120,22 @@ def _frames(path: Path, samples: Samples) -> Frames:
             "the file is ragged or cut short (write a missing vector as NaN)"
         )
     when = None if samples.times is None else moments
-    return Frames(field.reshape(len(moments), *domain.field_shape), domain, when, points, samples.remarks)
+    field, count = field.reshape(len(moments), *domain.shape, -1), len(domain.channels)
+    others = {name: field[0, ..., channel] for channel, name in [*enumerate(samples.channels)][count:]}
+    directions = None
+    if samples.directions is not None:  # one that differs within a frame is each vector's own
+        (directions := np.empty(len(moments)))[index // domain.size] = samples.directions
+        directions = directions if np.array_equal(directions[index // domain.size], samples.directions, True) else None
+    return Frames(field[..., :count], domain, when, points, samples.remarks, others, directions)
 
 
-def read(path: Path, declared: Declared, others: Sequence[str] = ()) -> Frames:
-    """`others` name files beside it that hold more points of the same frame."""
-    parts = []
+def read(path: Path, declared: Declared, others: Sequence[str] = (), steady: bool = False) -> Frames:
+    """`others` name files beside it that hold more points of the same frame. A `steady` one has its turbulence."""
+    parts, wanted = [], SPATIAL + TURBULENCE * steady
     for one in (path, *map(path.with_name, others)):
         with naming(one):
             parts.append(
-                (vtk.read if one.suffix.lower() in (*vtk.SUFFIXES, vtk.SERIES) else exports.read)(one, declared)
+                (vtk.read if one.suffix.lower() in (*vtk.SUFFIXES, vtk.SERIES) else exports.read)(one, declared, wanted)
             )
     with naming(path):
         return _frames(path, exports.joined(parts))

@@ -1,5 +1,6 @@
 """VTK's formats, through PyVista, as samples."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 from jaxtyping import Float
 
 from wr_jax.errors import InputError, gist
-from wr_jax.io import names
+from wr_jax.io import names, turbulence
 from wr_jax.io.declared import Declared
 from wr_jax.io.samples import Samples, in_units, joined
 
@@ -16,11 +17,15 @@ HIDDEN = {"POINT": 2, "CELL": 32}  # the bit of vtkGhostType that marks what is 
 SERIES = ".pvd"  # ParaView's list of files and their times
 
 
-def _velocities(arrays: Any, declared: Declared) -> dict[str, np.ndarray]:
-    """Each vector that may be the velocity, with one put together from scalars as 'u'."""
+def _named(arrays: Any, declared: Declared) -> dict[str, np.ndarray]:
     renames = {old.lower(): new.lower() for old, new in declared.columns}
     named = {name.lower(): np.asarray(arrays[name]) for name in arrays if name.lower() not in renames.values()}
-    named = {renames.get(name, name): values for name, values in named.items()}
+    return {renames.get(name, name): values for name, values in named.items()}
+
+
+def _velocities(arrays: Any, declared: Declared) -> dict[str, np.ndarray]:
+    """Each vector that may be the velocity, with one put together from scalars as 'u'."""
+    named = _named(arrays, declared)
     scalars = {name: values for name, values in named.items() if values.ndim == 1}
     if found := names.components(scalars):
         return {"u": np.stack([scalars[name] for name in found if name in scalars], 1)}
@@ -40,7 +45,7 @@ def _velocity(mesh: Any, declared: Declared) -> tuple[Any, Float[np.ndarray, "po
     return mesh.cell_centers().points, in_cells[found[0]], mesh.cell_data
 
 
-def _samples(mesh: Any, time: float | None, declared: Declared) -> Samples:
+def _samples(mesh: Any, time: float | None, declared: Declared, wanted: Sequence[str]) -> Samples:
     mesh = mesh.combine() if hasattr(mesh, "n_blocks") else mesh
     time = next((float(mesh.field_data[key][0]) for key in ("TimeValue", "TIME") if key in mesh.field_data), time)
     points, wind, arrays = _velocity(mesh, declared)
@@ -48,11 +53,14 @@ def _samples(mesh: Any, time: float | None, declared: Declared) -> Samples:
     if "vtkGhostType" in arrays:
         good &= np.asarray(arrays["vtkGhostType"]) & HIDDEN[arrays.association.name] == 0
     points, wind = (np.array(values, float).T for values in (points, wind))
-    found = in_units(dict(zip("xyz", points, strict=True)), dict(zip("uvw", wind, strict=False)), good, {}, declared)
+    scalars = {name: values for name, values in _named(arrays, declared).items() if values.ndim == 1}
+    channels = dict(zip("uvw", wind, strict=False))
+    channels |= {role: scalars[name] for role, name in turbulence.named(scalars).items() if role in wanted}
+    found = in_units(dict(zip("xyz", points, strict=True)), channels, good, {}, declared)
     return found._replace(times=None if time is None else np.full(len(good), time), lines=np.arange(len(good)))
 
 
-def read(path: Path, declared: Declared) -> Samples:
+def read(path: Path, declared: Declared, wanted: Sequence[str]) -> Samples:
     try:
         import pyvista
     except ImportError:
@@ -66,4 +74,4 @@ def read(path: Path, declared: Declared) -> Samples:
                 meshes.append((reader.read(), time))
     except Exception as error:  # VTK has no kinds of error
         raise InputError(f"unreadable or cut short ({gist(error)})") from error
-    return joined([_samples(mesh, time, declared) for mesh, time in meshes])
+    return joined([_samples(mesh, time, declared, wanted) for mesh, time in meshes])

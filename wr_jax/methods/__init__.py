@@ -2,7 +2,7 @@
 
 from wr_jax.methods.contract import Estimate, Method, Monitor, State
 from wr_jax.methods.cwgan import CWGAN
-from wr_jax.methods.flow_gp import FlowGP
+from wr_jax.methods.flow_gp import FlowGP, SmoothedFlowGP
 from wr_jax.methods.kriging import Kriging
 from wr_jax.methods.regression import UNet, ViTAE
 
@@ -14,4 +14,16 @@ METHODS: dict[str, type[Method]] = {
     "flow_gp": FlowGP,
 }
 
-__all__ = ["CWGAN", "METHODS", "Estimate", "FlowGP", "Kriging", "Method", "Monitor", "State", "UNet", "ViTAE"]
+__all__ = [
+    "CWGAN",
+    "METHODS",
+    "Estimate",
+    "FlowGP",
+    "Kriging",
+    "Method",
+    "Monitor",
+    "SmoothedFlowGP",
+    "State",
+    "UNet",
+    "ViTAE",
+]

@@ -114,13 +114,13 @@ class Method(Settings):
 
         def prepare(shared: Any, group: Any) -> Any:
             _, state, layout = shared
-            return self.prepare(state, layout.only(group[0]), group[1])
+            return self.prepare(state, layout.only(group[0]), *group[1:])
 
         def apply(shared: Any, plan: Any, window: Window) -> Any:
             key, state, _ = shared
             return self.estimate(state, plan, window) if key is None else self.draw(key, state, plan, window)
 
-        return by_group(prepare, apply, self.block, (key, state, layout), (batch.used, batch.stride), batch.window)
+        return by_group(prepare, apply, self.block, (key, state, layout), batch.group, batch.window)
 
     def reconstruct(
         self, state: State, layout: Layout, readings: Readings, at: Int[ArrayLike, "frame"] | None = None

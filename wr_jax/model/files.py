@@ -32,6 +32,7 @@ def _as_tuples(kind: Any, tree: Any) -> Any:
     """A field that was not saved takes its default, so that a later release can add one and keep the format."""
     if not isinstance(tree, dict):
         return tree
+    kind = next(iter(typing.get_args(kind)), kind)  # of one that may be None
     kinds = typing.get_type_hints(kind)
     return kind(**{name: _as_tuples(kinds[name], part) for name, part in tree.items()})
 

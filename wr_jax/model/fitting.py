@@ -11,7 +11,7 @@ from jaxtyping import Array, Bool, Float
 
 from wr_jax import sensors
 from wr_jax._internal.backend import take, tuned_jit
-from wr_jax.data import fields
+from wr_jax.data import directions, fields
 from wr_jax.data.domain import Domain
 from wr_jax.data.fields import Run
 from wr_jax.errors import InputError, suggestion
@@ -73,7 +73,7 @@ def fit(
 def validation_error(model: Model, runs: Sequence[Run], seed: int = 0) -> dict[int, float]:
     """RMSE by count of uniform sensors, on the last 18% of each run, from a fit that did not learn from it."""
     method, layouts = model.method, _layouts(model.grid, model.coverage)
-    training, held = fields.hold_out(method.usable(runs))
+    training, held = fields.hold_out(method.usable(directions.by_sector(runs)))
     state = model.state if method.holds_out else method.fit(jax.random.key(seed), training, layouts)
     length = min(*map(len, held), max(32, VALIDATION_VALUES // (len(held) * held[0].entries)))
     areas = model.grid.weights.reshape(1, *model.grid.shape, 1)

@@ -44,9 +44,8 @@ class Placement(NamedTuple):
 def _joint(
     prior: Prior, component: Array, sites: Layout, targets: Array, lags: Array, misplacement: Array
 ) -> covariance.Joint:
-    (regime, hyper), rows = prior.component(component), operator(prior.mesh, sites, prior.channels)
-    part = covariance.project(regime, rows, lags, targets)
-    return covariance.joint(part, hyper, prior.mesh, rows, lags, targets, misplacement)
+    rows = operator(prior.mesh, sites, prior.channels)
+    return covariance.of_component(prior, component, rows, lags, targets)(misplacement)
 
 
 @one_off_jit

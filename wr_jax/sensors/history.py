@@ -4,7 +4,7 @@ A method with memory is a pure function of a finite window, so that it gives one
 readings come live, in chunks or all at once.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
@@ -20,6 +20,7 @@ class Memory(NamedTuple):
 
     tick: Float[Array, "*frame"]
     ticks: Int[Array, "lag"]
+    later: Int[Array, "lag"] | None = None  # to smooth: as many ticks ahead, from 0
 
 
 class Window(NamedTuple):
@@ -28,13 +29,23 @@ class Window(NamedTuple):
     values: Float[Array, "time lag sensor component"]
     depth: Int[Array, "time"]  # how many lags, newest first, are there
     times: Float[Array, "time"]
+    belief: Any = None  # on site: what the whole log so far says of the wind, for a method that can use it
 
 
 def lags(memory: Memory, stride: Int[Array, "*any"]) -> Int[Array, "*any lag"]:
-    """The wanted lags in ticks, moved onto distinct rows of a log that has one every `stride` ticks."""
-    ticks = jnp.broadcast_to(memory.ticks, (*stride.shape, len(memory.ticks)))
-    order, stride = jnp.broadcast_to(jnp.arange(len(memory.ticks), dtype=jnp.int32), ticks.shape), stride[..., None]
-    return stride * (order + jnp.maximum.accumulate(ticks // stride - order, axis=-1))
+    """The wanted lags in ticks, moved onto distinct rows of a log that has one every `stride` ticks.
+
+    Later ones are negative, and take turns with the earlier.
+    """
+
+    def spaced(ticks: Int[Array, "lag"]) -> Int[Array, "*any lag"]:
+        ticks, step = jnp.broadcast_to(ticks, (*stride.shape, len(ticks))), stride[..., None]
+        order = jnp.broadcast_to(jnp.arange(ticks.shape[-1], dtype=jnp.int32), ticks.shape)
+        return step * (order + jnp.maximum.accumulate(ticks // step - order, axis=-1))
+
+    if memory.later is None:
+        return spaced(memory.ticks)
+    return jnp.stack([spaced(memory.ticks), -spaced(memory.later)], -1).reshape(*stride.shape, -1)[..., 1:]
 
 
 class Batch(NamedTuple):
@@ -43,10 +54,24 @@ class Batch(NamedTuple):
     window: Window
     used: Bool[Array, "time sensor component"]
     stride: Int[Array, "time"]  # the sampling interval, in whole ticks
+    options: tuple[Int[Array, "time"], ...] = ()  # further arguments of the method's `prepare`
+
+    @property
+    def group(self) -> tuple[Array, ...]:
+        return self.used, self.stride, *self.options
 
     @property
     def present(self) -> Bool[Array, "time sensor"]:
         return self.used.any(-1)
+
+
+def sensed(
+    values: Float[Array, "*any sensor component"], measured: Bool[Array, "sensor component"]
+) -> tuple[Float[Array, "*any sensor component"], Bool[Array, "*any sensor component"]]:
+    """The readings, with zero for those that are not there; and which are."""
+    wanted, finite = jnp.broadcast_to(measured, values.shape), jnp.isfinite(values)
+    there = wanted & finite & (finite | ~wanted)[..., :2].all(-1, keepdims=True)  # w is of no use without u and v
+    return jnp.where(there, values, 0), there
 
 
 def windows(
@@ -56,19 +81,14 @@ def windows(
     at: Int[Array, "frame"] | None = None,
     reach: int | None = None,
 ) -> Batch:
-    """The window of every row, or of those in `at`, looking back no more than `reach` rows.
+    """The window of every row, or of those in `at`, looking no more than `reach` rows away.
 
     History stops at the first lag that falls in a gap, or at which a reading now present was absent.
     """
     values, times = readings
     rows = jnp.arange(len(times), dtype=jnp.int32) if at is None else at
 
-    def sensed(values: Float[Array, "*any sensor component"]) -> tuple[Array, Bool[Array, "*any sensor component"]]:
-        wanted, finite = jnp.broadcast_to(measured, values.shape), jnp.isfinite(values)
-        there = wanted & finite & (finite | ~wanted)[..., :2].all(-1, keepdims=True)  # w is of no use without u and v
-        return jnp.where(there, values, 0), there
-
-    (latest, present), now = sensed(values if at is None else values[at]), times[rows]
+    (latest, present), now = sensed(values if at is None else values[at], measured), times[rows]
     ones = jnp.ones(len(now), jnp.int32)
     if memory is None:
         return Batch(Window(latest[:, None], ones, now), present, ones)
@@ -83,16 +103,17 @@ def windows(
     lag = lags(memory, stride)
     wanted = now[:, None] - lag.astype(times.dtype) * tick
     after = jnp.searchsorted(times, wanted - TOLERANCE * tick, method="compare_all" if len(now) == 1 else "scan")
-    after = jnp.where(lag == 0, rows[:, None].astype(after.dtype), after)
+    after = jnp.where(lag == 0, rows[:, None].astype(after.dtype), jnp.minimum(after, len(times) - 1))
     early = (times[after] - wanted) / tick
     exact = early <= TOLERANCE
     before = jnp.where(exact, after, jnp.maximum(after - 1, 0))
     share = jnp.where(exact, 0, early / jnp.maximum(step(after), TOLERANCE))[..., None, None]
-    (newer, in_newer), (older, in_older) = sensed(values[after]), sensed(values[before])
+    (newer, in_newer), (older, in_older) = sensed(values[after], measured), sensed(values[before], measured)
 
     # A lag is used only at the time it stands for: on a row, or between two that are not a gap apart.
-    usable = (exact | (step(after) <= GAP * interval)) & (lag <= memory.ticks[-1])
-    usable &= (in_newer & in_older | ~present[:, None]).all((-2, -1)) & (rows[:, None] - before < (reach or len(times)))
+    usable = (exact | (step(after) <= GAP * interval)) & (jnp.abs(lag) <= memory.ticks[-1]) & (early >= -2 * TOLERANCE)
+    usable &= (in_newer & in_older | ~present[:, None]).all((-2, -1))
+    usable &= jnp.maximum(rows[:, None] - before, after - rows[:, None]) < (reach or len(times))
     depth = jnp.where(usable.all(1), usable.shape[1], usable.argmin(1)).astype(jnp.int32)
     kept = (jnp.arange(usable.shape[1], dtype=jnp.int32)[None] < depth[:, None])[..., None, None] & present[:, None]
     past = jnp.where(kept, newer * (1 - share) + older * share, 0)

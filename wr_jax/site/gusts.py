@@ -172,7 +172,7 @@ def area_statistics(
     inside, values, times = _members(model, areas, site.length_scale), as_readings(values), as_seconds(times)
     values = with_channels(values, model.prior.channels)
     wanted, method = np.flatnonzero(inside.any(0)), model.method if isinstance(model.method, FlowGP) else FlowGP()
-    sampler = predictor(dataclasses.replace(model, method=method, state=model.prior), points, site)
+    sampler = predictor(dataclasses.replace(model, method=method, state=model.prior), points, site.replace(ahead=0))
     keys = jax.random.split(jax.random.key(reporting.seed), reporting.samples)
     _, present, calm_or_dead = map(np.asarray, verdicts(sampler, values, times))
     values, present = stuck.without_stuck(values, present), present[:, : values.shape[1]]

@@ -91,8 +91,8 @@ def costs(method: Method, state: State, study: Study, design: Design) -> dict[st
         seconds.append(time.perf_counter() - start)
 
     def one_frame(state: State, layout: Layout, readings: Readings, at: Any) -> Any:
-        window, _, stride = history.windows(readings, layout.rows(2), method.memory(state), at[:1])
-        return method.prepare(state, layout, stride[0]), window
+        batch = history.windows(readings, layout.rows(2), method.memory(state), at[:1])
+        return method.prepare(state, layout, batch.stride[0]), batch.window
 
     lowered = jax.jit(method.estimate).lower(state, *jax.eval_shape(one_frame, *args))
     analysis: Any = lowered.cost_analysis() or lowered.compile().cost_analysis()
