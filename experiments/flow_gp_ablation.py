@@ -40,7 +40,8 @@ def ablation(name, training, test):
     uniform, unet = common.uniform_layouts(training, COUNTS), [common.AUTHORS_UNET[name][count] for count in COUNTS]
     common.row(f"{name} ({common.ORIGIN[name]}); in brackets, over the authors' UNet", *COUNTS, "90% coverage", "CRPS")
     trial("uniform sensors", wr.FlowGP(), training, test, uniform, unet)
-    trial("greedy placement", wr.FlowGP(), training, test, PLACEMENTS["greedy"](training, COUNTS), unet)
+    trial("greedy placement", wr.FlowGP(), training, test, greedy := PLACEMENTS["greedy"](training, COUNTS), unet)
+    trial("greedy, smoothed with later readings", wr.SmoothedFlowGP(), training, test, greedy, unet)
     trial("uniform, no history", wr.FlowGP(history=False), training, test, uniform, unet)
     if name == "roof":
         plain = declared(training, "none")

@@ -27,17 +27,22 @@ def block_size(on_a_cpu: int) -> int:
     return on_a_cpu * (1 if on_cpu() else ACCELERATOR_FACTOR)
 
 
+CPU_OPTIONS = {
+    # Convolutions stay on Eigen, which uses every core; XLA's default for them uses one.
+    "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT,LIBRARY_FUSION_TYPE_REDUCE",
+    "xla_cpu_use_fusion_emitters": False,  # the older emitters compile in 60% of the time
+}
+
+
 @functools.cache
 def _compiler_options() -> dict[str, Any]:
-    """Keep CPU convolutions on Eigen, which uses every core; XLA's default for them uses one."""
-    options = {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT,LIBRARY_FUSION_TYPE_REDUCE"}
-    if not on_cpu():
-        return {}
-    try:
-        jax.jit(jnp.negative, compiler_options=options).lower(0.0).compile()
-    except jax.errors.JaxRuntimeError:  # the option is experimental, and a later XLA may drop it
-        return {}
-    return options
+    """Those of `CPU_OPTIONS` that this XLA has: they are experimental."""
+    known = {}
+    for name, value in CPU_OPTIONS.items() if on_cpu() else ():
+        with contextlib.suppress(jax.errors.JaxRuntimeError):
+            jax.jit(jnp.negative, compiler_options={name: value}).lower(0.0).compile()
+            known[name] = value
+    return known
 
 
 def _current_trace() -> Any:

@@ -34,8 +34,12 @@ def by_group(
     shared: Any,
     groups: Any,
     frames: Any,
+    always: int = 0,
 ) -> Any:
-    """`apply(shared, prepare(shared, group), frames)`, where each frame has its own group."""
+    """`apply(shared, prepare(shared, group), frames)`, where each frame has its own group.
+
+    Frames that are all of one group take a faster path. Going `always` in blocks of so many spares compiling that too.
+    """
     count = len(jax.tree.leaves(groups)[0])
     prepare, apply = jax.jit(prepare), jax.jit(apply)  # traced once, though several branches call them
 
@@ -52,7 +56,7 @@ def by_group(
 
     @jax.custom_jvp
     def many_groups(shared: Any, groups: Any, frames: Any) -> Any:
-        size = min(count, block, GROUP_BLOCK)
+        size = min(count, block, always or GROUP_BLOCK)
 
         def next_group(carry: Any) -> Any:
             waiting, out = carry
@@ -76,4 +80,6 @@ def by_group(
     many_groups.defjvp(lambda primals, tangents: jax.jvp(frame_by_frame, primals, tangents))
     if count == 1:
         return one_group(shared, groups, frames)
+    if always:
+        return many_groups(shared, groups, frames)
     return jax.lax.cond(_all(_same(groups, 0).all()), one_group, many_groups, shared, groups, frames)

@@ -11,14 +11,14 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from wr_jax._internal import linalg
-from wr_jax._internal.backend import einsum
+from wr_jax._internal.backend import einsum, tuned_jit
 from wr_jax.data.directions import turn
 from wr_jax.gp import covariance
 from wr_jax.gp.prior import DIFFUSE, VARIANTS, Prior, Variant
 from wr_jax.sensors import Layout
 from wr_jax.sensors.operator import operator
 
-STEP = 5.0  # degrees
+STEP = 7.5  # degrees
 DIRECTIONS = np.arange(0, 360, STEP, dtype=np.float32)  # that the wind blows towards, from +x to +y
 WIDEST, BEYOND = 60.0, 12.0  # degrees between two components that are blended; past the last one that still count
 MISPLACEMENT, ROUGH = 0.3, 0.3  # keep tracking from leaning on differences between close sensors
@@ -51,7 +51,7 @@ def _neighbours(prior: Prior) -> tuple[Float[Array, "direction component"], Floa
     return weight / weight.sum(1, keepdims=True), known
 
 
-@jax.jit
+@tuned_jit
 def of_layout(prior: Prior, layout: Layout) -> Compass:
     sensors, now = operator(prior.mesh, layout, prior.channels), jnp.zeros(1, jnp.int32)
 

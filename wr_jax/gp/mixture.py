@@ -50,9 +50,10 @@ class Belief(NamedTuple):
 
 
 class Evidence(NamedTuple):
-    innovations: Float[Array, "part time lag reading"]
+    values: Float[Array, "time lag reading"]
     depth: Int[Array, "time"]
-    scale: Float[Array, "part time"]  # Student-t
+    amplitude: Float[Array, "#time"]
+    innovations: Float[Array, "part time lag reading"] | None  # if the weights needed them all
     weight: Float[Array, "part time"]  # among the learnt parts
     stationary_innovations: Float[Array, "time 1 reading"]
     stationary_scale: Float[Array, "time"]
@@ -121,17 +122,24 @@ def evidence(mixture: Mixture, window: Window) -> Evidence:
         raise InputError("the model has u, v and w, so readings need all three; w is NaN for a sensor that lacks it")
     count = mixture.sensors.used.astype(jnp.float32).sum()
     depth, belief = jnp.minimum(window.depth, mixture.known), window.belief
-    amplitude = jnp.ones((1, 1), jnp.float32) if belief is None else belief.amplitude[None]
-    innovations = jax.vmap(lambda part: part.innovations(values, depth))(parts)
-    squares, seen = (innovations**2).sum(3) / amplitude[..., None], count * depth[None].astype(jnp.float32)
-
-    now = log_evidence(squares[..., 0], count, parts.log_scale[:, :1] + count / 2 * jnp.log(amplitude))
-    past = log_evidence(squares.sum(2), seen, parts.log_scale[:, depth - 1]) - now
-    past = past.reshape(-1, 2, frames).mean(1)
-    now = now.reshape(-1, 2, frames) + jnp.float32([0, MISPLACED])[None, :, None]
-    either = jax.nn.logsumexp(now, 1)
-    components = jax.nn.softmax(either + HISTORY_DISCOUNT * past, 0) if belief is None else belief.components.T
-    weight = (components[:, None] * jnp.exp(now - either[:, None])).reshape(-1, frames)
+    if belief is None:
+        innovations = jax.vmap(lambda part: part.innovations(values, depth))(parts)
+        amplitude, squares = jnp.ones(1, jnp.float32), (innovations**2).sum(3)
+        first = squares[..., 0]
+    else:
+        amplitude, innovations = belief.amplitude, None
+        first = jax.vmap(lambda part: (part.first_innovations(values[:, 0]) ** 2).sum(1))(parts) / amplitude[None]
+    now = log_evidence(first, count, parts.log_scale[:, :1] + count / 2 * jnp.log(amplitude[None]))
+    twins = now.reshape(-1, 2, frames) + jnp.float32([0, MISPLACED])[None, :, None]
+    either = jnp.logaddexp(twins[:, 0], twins[:, 1])
+    if belief is None:
+        past = (
+            log_evidence(squares.sum(2), count * depth[None].astype(jnp.float32), parts.log_scale[:, depth - 1]) - now
+        )
+        components = jax.nn.softmax(either + HISTORY_DISCOUNT * past.reshape(-1, 2, frames).mean(1), 0)
+    else:
+        components = belief.components.T
+    weight = (components[:, None] * jnp.exp(twins - either[:, None])).reshape(-1, frames)
     weight = jnp.maximum(weight - NEGLIGIBLE, 0)
     weight /= weight.sum(0, keepdims=True)
 
@@ -139,12 +147,11 @@ def evidence(mixture: Mixture, window: Window) -> Evidence:
     plain_squares, size = (plain**2).sum((1, 2)), (values[:, 0] ** 2).sum(1)
     others = rivals(plain_squares, mixture.stationary.log_scale, size, mixture.speed, count)
     usual = jax.nn.sigmoid(jax.nn.logsumexp(either, 0) - math.log(len(either)) - others - mixture.strange)
-    gauging = jnp.arange(squares.shape[2], dtype=jnp.int32)[None, None] < mixture.gauging
-    gauged = count * jnp.minimum(depth, mixture.gauging)[None].astype(jnp.float32)
     return Evidence(
-        innovations,
+        values,
         depth,
-        amplitude * student_scale(jnp.where(gauging, squares, 0).sum(2), gauged),
+        amplitude,
+        innovations,
         weight,
         plain,
         student_scale(plain_squares, count),
@@ -165,11 +172,18 @@ def weighted_sum(term: Callable[[Array], Any], weight: Float[Array, "part time"]
 def moments(mixture: Mixture, found: Evidence) -> tuple[Float[Array, "time entry"], Float[Array, "time entry"]]:
     """The mixture's mean Σ w m, and its standard deviation, from the variance Σ w (v + m²) - mean²."""
     reference = mixture.stationary.mean(found.stationary_innovations)  # moments about it do not cancel in float32
+    gauging = jnp.arange(len(mixture.lags), dtype=jnp.int32)[None] < mixture.gauging
+    gauged = (mixture.sensors.used.sum(dtype=jnp.int32) * jnp.minimum(found.depth, mixture.gauging)).astype(jnp.float32)
 
     def term(index: Int[Array, ""]) -> tuple[Array, Array]:
         part = jax.tree.map(lambda x: x[index], mixture.parts)
-        offset = part.mean(found.innovations[index]) - reference
-        variance = part.variance[found.depth - 1] * found.scale[index][:, None] * mixture.width**2
+        whitened = (
+            part.innovations(found.values, found.depth) if found.innovations is None else found.innovations[index]
+        )
+        offset = part.mean(whitened) - reference
+        squares = jnp.where(gauging, (whitened**2).sum(2), 0).sum(1)
+        scale = found.amplitude * student_scale(squares / found.amplitude, gauged) * mixture.width**2
+        variance = part.variance[found.depth - 1] * scale[:, None]
         weight = (found.weight[index] * (1 - found.fallback))[:, None]
         return weight * offset, weight * (variance + offset**2)
 

@@ -29,6 +29,10 @@ class Posterior(NamedTuple):
         there = jnp.arange(values.shape[1], dtype=jnp.int32)[None] < depth[:, None]
         return jnp.where(there[..., None], whitened.reshape(values.shape), 0)
 
+    def first_innovations(self, values: Float[Array, "time reading"]) -> Float[Array, "time reading"]:
+        """Those of the first lag alone."""
+        return matmul(values - self.mean_y[None], self.whiten[: len(self.mean_y), : len(self.mean_y)].T)
+
     def mean(self, innovations: Float[Array, "time lag reading"]) -> Float[Array, "time entry"]:
         return self.mean_f[None] + matmul(innovations.reshape(len(innovations), -1), self.gain)
 

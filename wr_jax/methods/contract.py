@@ -109,8 +109,10 @@ class Method(Settings):
     def draws_samples(self) -> bool:
         return type(self).draw is not Method.draw
 
-    def evaluate(self, state: State, layout: Layout, batch: Batch, key: PRNGKeyArray | None = None) -> Any:
-        """`estimate`, or with a key `draw`, for windows that differ in the sensors present."""
+    def evaluate(
+        self, state: State, layout: Layout, batch: Batch, key: PRNGKeyArray | None = None, always: int = 0
+    ) -> Any:
+        """`estimate`, or with a key `draw`, for windows that differ in the sensors present. `always` is `by_group`'s."""
 
         def prepare(shared: Any, group: Any) -> Any:
             _, state, layout = shared
@@ -120,7 +122,7 @@ class Method(Settings):
             key, state, _ = shared
             return self.estimate(state, plan, window) if key is None else self.draw(key, state, plan, window)
 
-        return by_group(prepare, apply, self.block, (key, state, layout), batch.group, batch.window)
+        return by_group(prepare, apply, self.block, (key, state, layout), batch.group, batch.window, always)
 
     def reconstruct(
         self, state: State, layout: Layout, readings: Readings, at: Int[ArrayLike, "frame"] | None = None

@@ -12,6 +12,7 @@ from wr_jax._internal import traces
 from wr_jax._internal.backend import padded_rows, take, tuned_jit
 from wr_jax.errors import InputError
 from wr_jax.gp import wind_state
+from wr_jax.methods import FlowGP
 from wr_jax.sensors.history import Batch
 from wr_jax.sensors.readings import Readings, as_readings, from_zero
 from wr_jax.site import stuck
@@ -30,7 +31,7 @@ from wr_jax.site.wind import (
     speed_scale,
 )
 
-CHUNK_VALUES, CHUNK_ROWS = 2**21, 2**13
+CHUNK_VALUES, CHUNK_ROWS, BLOCK_ROWS = 2**21, 2**13, 64
 
 Chunk = Any  # readings and their steps; or, to smooth, some observed rows and those that follow them
 
@@ -44,7 +45,11 @@ def _rows(predictor: Predictor, past: Past, chunk: Chunk) -> tuple[Past, Observe
 @tuned_jit
 def _winds(predictor: Predictor, past: Past, chunk: Chunk) -> tuple[Past, Wind]:
     past, rows, batch = _rows(predictor, past, chunk)
-    return past, as_wind(predictor, predictor.method.evaluate(predictor.state, predictor.layout, batch), rows, batch)
+    always = BLOCK_ROWS * isinstance(
+        predictor.method, FlowGP
+    )  # its program is slow to compile, and loses nothing by it
+    estimate = predictor.method.evaluate(predictor.state, predictor.layout, batch, None, always)
+    return past, as_wind(predictor, estimate, rows, batch)
 
 
 @tuned_jit

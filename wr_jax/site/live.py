@@ -23,7 +23,7 @@ class Live(NamedTuple):
     plans: dict[str, Any]  # the method's, and the tracker's
 
 
-@jax.jit
+@tuned_jit
 def _plans(predictor: Predictor, group: tuple[Array, ...]) -> dict[str, Any]:
     own = predictor.method.prepare(predictor.state, predictor.layout.only(group[0]), *group[1:])
     return {"method": own, "wind": compass.prepare(predictor.compass, group[0][:, :2])}

@@ -178,7 +178,9 @@ def observe(
     values = stuck.without_stuck(values, verdict.present)
     sensed, used = history.sensed(values[..., :2], predictor.layout.rows(values.shape[2])[:, :2])
     if plan is None:
-        fits = by_group(compass.prepare, lambda _, *rest: compass.fit(*rest), 2**20, predictor.compass, used, sensed)
+        fits = by_group(
+            compass.prepare, lambda _, *rest: compass.fit(*rest), 2**20, predictor.compass, used, sensed, 256
+        )
     else:
         fits = compass.fit(plan, sensed)
     count = used.astype(jnp.float32).sum((1, 2))
