@@ -34,9 +34,7 @@ def squalls(model, points, test):
             ratio = np.linalg.norm(error) / np.linalg.norm(always.mean - truth[after])
             found.append((ratio, np.mean(abs(error) < 1.645 * sudden.std)))
     ratio, cover = np.transpose(found)
-    print(
-        f"{len(points)} sensors, {len(found)} squalls: RMSE {ratio.mean():.3f} of a steady wind's, at most {ratio.max():.3f}"
-    )
+    print(f"{len(points)} sensors, {len(found)} squalls: RMSE ratio {ratio.mean():.3f}, at most {ratio.max():.3f}")
     print(f"90% intervals cover {cover.mean():.0%}, at least {cover.min():.0%}")
 
 

@@ -27,19 +27,19 @@ def block_size(on_a_cpu: int) -> int:
     return on_a_cpu * (1 if on_cpu() else ACCELERATOR_FACTOR)
 
 
-CPU_OPTIONS = {
-    # Convolutions stay on Eigen, which uses every core; XLA's default for them uses one.
-    "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT,LIBRARY_FUSION_TYPE_REDUCE",
-    "xla_cpu_use_fusion_emitters": False,  # the older emitters compile in 60% of the time
-}
-
-
 @functools.cache
-def _compiler_options() -> dict[str, Any]:
-    """Those of `CPU_OPTIONS` that this XLA has: they are experimental."""
+def _compiler_options(quick: bool) -> dict[str, Any]:
+    """Keep CPU convolutions on Eigen, which uses every core; XLA's default for them uses one.
+
+    The `quick` emitters compile in 60% of the time, which suits programs of many small steps.
+    """
+    wanted = {
+        "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT,LIBRARY_FUSION_TYPE_REDUCE",
+        **({"xla_cpu_use_fusion_emitters": False} if quick else {}),
+    }
     known = {}
-    for name, value in CPU_OPTIONS.items() if on_cpu() else ():
-        with contextlib.suppress(jax.errors.JaxRuntimeError):
+    for name, value in wanted.items() if on_cpu() else ():
+        with contextlib.suppress(jax.errors.JaxRuntimeError):  # they are experimental, and a later XLA may drop them
             jax.jit(jnp.negative, compiler_options={name: value}).lower(0.0).compile()
             known[name] = value
     return known
@@ -56,13 +56,18 @@ def _outermost_trace() -> Any:
         return _current_trace()
 
 
-def tuned_jit(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+def tuned_jit(function: Callable[..., Any], quick: bool = False, **options: Any) -> Callable[..., Any]:
     """`jax.jit` with the best compiler options for this machine, unless it is inside a program that sets its own."""
     plain = jax.jit(function, **options)
-    tuned = functools.cache(lambda: jax.jit(function, compiler_options=_compiler_options(), **options))
+    tuned = functools.cache(lambda: jax.jit(function, compiler_options=_compiler_options(quick), **options))
     return functools.wraps(function)(
         lambda *args: (tuned() if _current_trace() is _outermost_trace() else plain)(*args)
     )
+
+
+def quick_jit(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`tuned_jit` for a program whose compilation a user waits for."""
+    return tuned_jit(function, quick=True)
 
 
 def one_off_jit(function: Callable[..., Any]) -> Any:

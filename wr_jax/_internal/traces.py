@@ -14,7 +14,7 @@ from typing import Any
 import jax
 
 from wr_jax._internal import drafts
-from wr_jax._internal.backend import tuned_jit
+from wr_jax._internal.backend import quick_jit
 from wr_jax.errors import InputError
 from wr_jax.version import __version__
 
@@ -61,14 +61,14 @@ def _register(kind: type) -> None:
 
 
 def kept(function: Callable[..., Any], *named_tuples: type) -> Callable[..., Any]:
-    """Like `tuned_jit`, for calls that all have the shapes of the first. Name the tuples in the result."""
+    """Like `quick_jit`, for calls that all have the shapes of the first. Name the tuples in the result."""
     for kind in named_tuples:
         _register(kind)
     program = None
 
     def call(*args: Any) -> Any:
         nonlocal program
-        program = program or tuned_jit(_trace(function, args))
+        program = program or quick_jit(_trace(function, args))
         return program(*jax.tree.leaves(args))
 
     return call

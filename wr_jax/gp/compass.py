@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from wr_jax._internal import linalg
-from wr_jax._internal.backend import einsum, tuned_jit
+from wr_jax._internal.backend import einsum, quick_jit
 from wr_jax.data.directions import turn
 from wr_jax.gp import covariance
 from wr_jax.gp.prior import DIFFUSE, VARIANTS, Prior, Variant
@@ -35,7 +35,7 @@ class Compass(NamedTuple):
     components: Float[Array, "direction component"]  # in its mean
     covariance: Float[Array, "variant source reading reading"]
     speed: Float[Array, ""]
-    correlation_ticks: Float[Array, ""]  # between independent frames
+    correlation_ticks: Float[Array, ""]
     margins: Float[Array, "variant"] | None  # of a steady prior
 
 
@@ -51,7 +51,7 @@ def _neighbours(prior: Prior) -> tuple[Float[Array, "direction component"], Floa
     return weight / weight.sum(1, keepdims=True), known
 
 
-@tuned_jit
+@quick_jit
 def of_layout(prior: Prior, layout: Layout) -> Compass:
     sensors, now = operator(prior.mesh, layout, prior.channels), jnp.zeros(1, jnp.int32)
 

@@ -123,12 +123,12 @@ class Prior(NamedTuple):
 
     @property
     def correlation_ticks(self) -> Float[Array, ""]:
-        """Between independent frames: the time in which the gusts' correlation falls by e."""
+        """The integral time of the gusts, weighted towards the large ones, which pass for a change of the wind."""
         if self.eddies is not None:
             return self.eddies.life * 0.7
-        energy = self.regimes.lagged_covariance.trace(axis1=2, axis2=3).sum(0)
-        last = jnp.clip(energy[-1] / (energy[0] + 1e-30), 0.02, 0.7)
-        return jnp.maximum((1 - len(energy)) / jnp.log(last), 1)
+        modes = self.far_sighted().regimes.lagged_covariance.diagonal(axis1=2, axis2=3)
+        energy = (jnp.abs(modes) * modes[:, :1]).sum((0, 2))
+        return jnp.maximum(energy.sum() / (energy[0] + 1e-30), 1)
 
     def far_sighted(self) -> "Prior":
         """With every lag that was learnt. The others are kept apart because estimating the present needs few."""

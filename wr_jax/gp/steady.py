@@ -20,7 +20,6 @@ from wr_jax.sensors import Layout, Mesh
 LENGTH, FLATTENED = 1.25, 0.55  # the eddies' size, in gradient lengths; their height, in their width
 LIFE, TICK = 3.0, 0.17  # in the times that the mean wind takes to pass an eddy
 WRONG = 0.01  # of the eddies' variance: how wrong the mean flow may be
-WIDTH, ERROR_RATIO = 1.0, 1.0
 C_MU, DISSIPATION_LENGTH = 0.09, 0.4  # ε = C_μ k ω; the eddies' size, in k^1.5 / ε
 UNIFORM = 0.02  # a flow that varies by less than this share of its speed is the same from every direction
 
@@ -145,7 +144,7 @@ def learn(runs: Sequence[Run], layouts: Layout, lags: Sequence[float] | None, re
         direction,
         Hyperparameters(size, 100.0, 1e-3 * variance, WRONG * variance, prior.STATIONARY_LENGTH * size),
         prior.stationary(overall.mean.reshape(domain.size, -1), spread, speed, mesh),
-        Calibration(layouts, np.full(count, WIDTH), np.full(count, ERROR_RATIO)),
+        Calibration(layouts, np.ones(count), np.ones(count)),
         tick,
         ticks,
         speed,

@@ -230,7 +230,7 @@ def track(
         direction,
         jnp.sqrt((chance * turn(direction[:, None], DIRECTIONS[None]) ** 2).sum(1) + STEP**2 / 12),
         scale,
-        jnp.where(free, jnp.sqrt(jnp.minimum(variance, 1)), 0),
+        jnp.where(free, jnp.sqrt(jnp.minimum(2 * variance, 1)), 0),  # independent rows are two correlation times apart
         jnp.stack([veering * (np.pi / 180) ** 2, surging], 1),
         jumped & free,
         heard & _unusual(compass, fits, rows, square, amplitude),

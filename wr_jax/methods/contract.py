@@ -112,7 +112,7 @@ class Method(Settings):
     def evaluate(
         self, state: State, layout: Layout, batch: Batch, key: PRNGKeyArray | None = None, always: int = 0
     ) -> Any:
-        """`estimate`, or with a key `draw`, for windows that differ in the sensors present. `always` is `by_group`'s."""
+        """`estimate`, or with a key `draw`, for windows that differ in the sensors present; see `by_group`."""
 
         def prepare(shared: Any, group: Any) -> Any:
             _, state, layout = shared

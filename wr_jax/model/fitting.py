@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from wr_jax import sensors
-from wr_jax._internal.backend import take, tuned_jit
+from wr_jax._internal.backend import take, quick_jit
 from wr_jax.data import directions, fields
 from wr_jax.data.domain import Domain
 from wr_jax.data.fields import Run
@@ -78,7 +78,7 @@ def validation_error(model: Model, runs: Sequence[Run], seed: int = 0) -> dict[i
     length = min(*map(len, held), max(32, VALIDATION_VALUES // (len(held) * held[0].entries)))
     areas = model.grid.weights.reshape(1, *model.grid.shape, 1)
 
-    @tuned_jit
+    @quick_jit
     def squares(state: State, mesh: sensors.Mesh, layout: sensors.Layout, truth: Array, times: Array) -> Array:
         estimate = method.reconstruct(state, layout, sensors.Readings(sensors.read(truth, layout, mesh), times))
         weights = jnp.where(jnp.isfinite(truth), areas, 0)

@@ -16,7 +16,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from wr_jax import sensors
-from wr_jax._internal.backend import one_blas_thread, one_off_jit, tuned_jit
+from wr_jax._internal.backend import one_blas_thread, one_off_jit, quick_jit
 from wr_jax.data.domain import Domain, spread_out
 from wr_jax.errors import InputError
 from wr_jax.gp import covariance
@@ -40,7 +40,7 @@ class Placement(NamedTuple):
     errors: Float[np.ndarray, "count"]  # expected RMSE over the target with that many sensors
 
 
-@tuned_jit
+@quick_jit
 def _joint(
     prior: Prior, component: Array, sites: Layout, targets: Array, lags: Array, misplacement: Array
 ) -> covariance.Joint:

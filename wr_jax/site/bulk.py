@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from wr_jax._internal import traces
-from wr_jax._internal.backend import padded_rows, take, tuned_jit
+from wr_jax._internal.backend import padded_rows, take, quick_jit
 from wr_jax.errors import InputError
 from wr_jax.gp import wind_state
 from wr_jax.methods import FlowGP
@@ -42,7 +42,7 @@ def _rows(predictor: Predictor, past: Past, chunk: Chunk) -> tuple[Past, Observe
     return past, rows, batch
 
 
-@tuned_jit
+@quick_jit
 def _winds(predictor: Predictor, past: Past, chunk: Chunk) -> tuple[Past, Wind]:
     past, rows, batch = _rows(predictor, past, chunk)
     always = BLOCK_ROWS * isinstance(
@@ -52,7 +52,7 @@ def _winds(predictor: Predictor, past: Past, chunk: Chunk) -> tuple[Past, Wind]:
     return past, as_wind(predictor, estimate, rows, batch)
 
 
-@tuned_jit
+@quick_jit
 def _speeds(predictor: Predictor, past: Past, chunk: Chunk, keys: PRNGKeyArray, points: Array) -> tuple[Past, Array]:
     past, rows, batch = _rows(predictor, past, chunk)
 
@@ -70,7 +70,7 @@ def _verdicts(predictor: Predictor, past: Past, chunk: Chunk) -> tuple[Past, stu
     return past._replace(idle=idle), verdict
 
 
-@tuned_jit
+@quick_jit
 def _observed(predictor: Predictor, past: Past, chunk: Chunk) -> tuple[Past, Observed]:
     return observe(predictor, past, *chunk)
 

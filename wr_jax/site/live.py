@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float
 
-from wr_jax._internal.backend import take, tuned_jit
+from wr_jax._internal.backend import take, quick_jit
 from wr_jax.errors import InputError
 from wr_jax.gp import compass
 from wr_jax.sensors.readings import as_readings
@@ -23,13 +23,13 @@ class Live(NamedTuple):
     plans: dict[str, Any]  # the method's, and the tracker's
 
 
-@tuned_jit
+@quick_jit
 def _plans(predictor: Predictor, group: tuple[Array, ...]) -> dict[str, Any]:
     own = predictor.method.prepare(predictor.state, predictor.layout.only(group[0]), *group[1:])
     return {"method": own, "wind": compass.prepare(predictor.compass, group[0][:, :2])}
 
 
-@tuned_jit
+@quick_jit
 def _try_step(predictor: Predictor, live: Live, row: Array) -> tuple[Past, Wind, tuple[Array, ...], Bool[Array, ""]]:
     """A step with the plans at hand; also the group that the row belongs to, and whether they are for another."""
     past, rows = observe(predictor, live.past, row[:-1].reshape(1, *predictor.row_shape), row[-1:], live.plans["wind"])
