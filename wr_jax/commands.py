@@ -25,6 +25,7 @@ from wr_jax.site.bulk import wind_chunks
 from wr_jax.site.installation import site_layout
 
 PICTURES = (".png", ".pdf", ".svg", ".jpg")
+WIDE_GAP = 46.0  # degrees
 WORTH_A_WORD = 0.1  # of a log's rows
 
 
@@ -88,10 +89,7 @@ def fit_files(
     runs = method.usable(io.read_runs(data, **reading))
     _describe(runs)
     runs = directions.by_sector(runs)
-    if counted := directions.convention(
-        runs, [directions.flow_angle(fields.statistics([run[:: -(-len(run) // 500)]])) for run in runs]
-    ):
-        say(counted)
+    say(*directions.remarks(runs))
     with tqdm(
         total=1,
         bar_format="Training {percentage:3.0f}%|{bar:24}| {elapsed}",
@@ -110,6 +108,9 @@ def fit_files(
     else:
         say(f"Eddies are taken to be {fitted.prior.eddies.length[0]:.2g} {fitted.grid.length_unit} across.")
         say("Steady cases have no frames to validate on; `predict` fits the eddies' size and strength to its log.")
+    gaps = np.diff(angles := np.sort(fitted.prior.direction[fitted.prior.measured] % 360), append=angles[0] + 360)
+    if gaps.max() > WIDE_GAP:
+        say(f"Its directions are up to {gaps.max():.0f} degrees apart; a wind well inside such a gap is less reliable.")
     if not all(curve.converged for curve in monitor.curves):
         say("Training used its whole budget before it converged; --set steps=N gives it more.")
     model.save_model(fitted, out, overwrite)

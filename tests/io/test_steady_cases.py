@@ -66,6 +66,30 @@ def test_what_stands_in_for_k(tmp_path):
     assert (run.turbulence["k"] == 6).all() and run.reference_speed == 10
 
 
+@pytest.mark.parametrize(("unit", "factor"), [("m2/s2", 1), ("m^2 s^-2", 1), ("cm²/s²", 1e-4), ("J/kg", 1)])
+def test_k_keeps_a_unit_of_its_own_and_loses_its_fill_codes(tmp_path, unit, factor):
+    csv(tmp_path / "a", 1, **{f"k [{unit}]": np.r_[999, -1, K.ravel()[2:]] / factor})
+    (run,) = wr.read_runs(tmp_path / "a.csv", speed_unit="km/h")
+    np.testing.assert_allclose(run.turbulence["k"].ravel(), np.r_[np.nan, np.nan, K.ravel()[2:]], rtol=1e-6)
+    assert "2 points have no valid turbulence" in run.remarks[-1]
+
+
+def test_names_that_contradict_the_flow_are_pointed_out():
+    def cases(flows, **declared):
+        winds = np.exp(1j * np.radians(flows))
+        runs = [
+            wr.from_arrays(U * w.real, U * w.imag, X, Y, k=K, name=f"c{i}", direction=45 * i)
+            for i, w in enumerate(winds)
+        ]
+        return directions.remarks(wr.read_runs(runs, **declared))
+
+    assert len(cases(45 * np.arange(8))) == 1 and "180 from" in cases(45 * np.arange(8), angles="90,ccw")[1]
+    with pytest.raises(wr.InputError, match="c1: its mean flow comes from 45 degrees"):
+        cases([0, 225, 90, 135, 180, 225, 270, 315])
+    with pytest.raises(wr.InputError, match="the geometry stay"):
+        cases([0] * 8)
+
+
 def test_with_y_up_the_deviations_turn_too():
     lines, cube = {name: np.arange(2.0 + n) for n, name in enumerate("xyz")}, np.ones((4, 3, 2))
     (run,) = wr.read_runs(lines | {"u": cube, "v": cube, "w": cube, "v_std": 2 * cube, "w_std": 3 * cube}, up="y")

@@ -62,6 +62,28 @@ def test_a_uniform_flow_does_as_well_as_the_average_where_that_is_best(interval,
     assert ours < 1.01 * average
 
 
+@pytest.mark.slow
+def test_a_wind_between_cases_45_degrees_apart_is_found_and_smoothing_one_row_adds_nothing():
+    x, y = np.meshgrid(line := np.arange(-8.0, 9, 2), line)
+
+    def flow(angle):
+        along = np.exp(1j * np.radians(angle))
+        return 10 * along * (1 - 0.4 * np.exp(-(abs(x + 1j * y - 4 * along) ** 2) / 18))
+
+    runs = [
+        wr.from_arrays(flow(a).real, flow(a).imag, line, line, k=1.5 + 0 * x, direction=a) for a in range(0, 360, 45)
+    ]
+    model, points = wr.fit(wr.read_runs(runs, reference_speed=10)), [(-4, -4), (6, 0), (-2, 6)]
+    for angle in range(5, 45, 7):
+        mean = flow(angle)[[2, 4, 7], [2, 7, 3]]
+        values = np.stack([mean.real, mean.imag], -1) + np.random.default_rng(angle).normal(0, 0.7, (300, 3, 2))
+        wind = wr.predict(wr.predictor(model, points), values, np.arange(300))
+        assert abs(270 - angle - wind.wind_direction[-1]) < min(5, wind.wind_direction_std[-1])
+        assert abs(wind.wind_speed[-1] - 10) < wind.wind_speed_std[-1]
+    alone = wr.predict(wr.predictor(model, points, wr.Site(smooth=True)), values[:1], [0])
+    assert alone.wind_direction_std[0] == pytest.approx(wind.wind_direction_std[0], rel=1e-3)
+
+
 def test_epsilon_and_omega_set_the_eddies_size_alike(patch):
     def size(**given):
         return float(wr.fit(cases(patch[:1], **given)).prior.eddies.length[0])

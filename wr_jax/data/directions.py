@@ -59,6 +59,17 @@ def flow_angle(moments: fields.Statistics) -> float:
     return float(np.degrees(np.arctan2(v, u)))
 
 
+def _oddest(runs: Sequence[Run], flows: Sequence[float], way: Convention) -> tuple[str, float]:
+    """The run whose mean flow is furthest from its label, in words; and by how many degrees."""
+    pairs = zip(runs, flows, strict=True)
+    off, name, flow = max(
+        (abs(turn(way.towards(run.direction), flow)), run.name, flow)
+        for run, flow in pairs
+        if run.direction is not None
+    )
+    return f"{name}: its mean flow comes from {bearing(flow):.0f} degrees clockwise of +y", off
+
+
 def convention(runs: Sequence[Run], flows: Sequence[float]) -> Convention | None:
     """The declared one, or the one that best fits the runs' flow angles. None if the labels are not angles."""
     pairs = [(run.direction, flow) for run, flow in zip(runs, flows, strict=True) if run.direction is not None]
@@ -75,7 +86,14 @@ def convention(runs: Sequence[Run], flows: Sequence[float]) -> Convention | None
         return Convention((axis if abs(zero - axis) < SNAP else round(zero)) % 360, clockwise)
 
     best = min(map(fitted, (False, True)), key=lambda way: miss(way) + (way.zero % 90 > 0) * SNAP)
-    return best if miss(best) <= max(SNAP, np.sqrt(np.mean(turn(mean_angle(found), found) ** 2)) / 2) else None
+    if miss(best) <= max(SNAP, np.sqrt(np.mean(turn(mean_angle(found), found) ** 2)) / 2):
+        return best
+    if runs[0].steady:
+        raise InputError(
+            f"{_oddest(runs, flows, best)[0]}, and no way of counting angles fits all the names; "
+            "the wind must turn and the geometry stay. If the names are right, give --angles"
+        )
+    return None
 
 
 def headings(runs: Sequence[Run], flows: Sequence[float]) -> list[float]:
@@ -85,6 +103,23 @@ def headings(runs: Sequence[Run], flows: Sequence[float]) -> list[float]:
         flow if way is None or run.direction is None else way.towards(run.direction)
         for run, flow in zip(runs, flows, strict=True)
     ]
+
+
+def remarks(runs: Sequence[Run]) -> list[str]:
+    """How the directions were understood, and what is odd about them."""
+    moments = [fields.statistics([run[:: -(-len(run) // 500)]]) for run in runs]
+    flows, speeds = [*map(flow_angle, moments)], np.array([one.speed for one in moments]) + 1e-12
+    if all(run.direction is None for run in runs):
+        return []
+    if not (way := convention(runs, flows)):
+        return ["The names fit no way of counting angles, so each run's direction is that of its mean flow."]
+    (odd, off), ratios = _oddest(runs, flows, way), np.abs(np.log(speeds / np.median(speeds)))
+    lines = [str(way), *([f"Warning: {odd}, {off:.0f} from what its name says."] if off > 60 else [])]
+    if ratios.max() > np.log(1.6):
+        lines.append(
+            f"Warning: the wind in {runs[ratios.argmax()].name} is far from the others' speed; all need the same."
+        )
+    return lines
 
 
 @dataclasses.dataclass(frozen=True)

@@ -20,7 +20,7 @@ from wr_jax.sensors.operator import operator
 
 STEP = 7.5  # degrees
 DIRECTIONS = np.arange(0, 360, STEP, dtype=np.float32)  # that the wind blows towards, from +x to +y
-WIDEST, BEYOND = 60.0, 12.0  # degrees between two components that are blended; past the last one that still count
+WIDEST, BEYOND = 61.0, 12.0  # degrees between two components that are blended; past the last one that still count
 MISPLACEMENT, ROUGH = 0.3, 0.3  # keep tracking from leaning on differences between close sensors
 
 
@@ -32,23 +32,26 @@ class Compass(NamedTuple):
 
     mean: Float[Array, "direction reading"]
     share: Float[Array, "direction source"]  # in its covariance
-    components: Float[Array, "direction component"]  # in its mean
+    components: Float[Array, "direction component"]  # in the field
+    # Degrees by which the interpolated mean may mislead, however long the log; as radians, the same share of the speed.
+    doubt: Float[Array, "direction"]
     covariance: Float[Array, "variant source reading reading"]
     speed: Float[Array, ""]
     correlation_ticks: Float[Array, ""]
     margins: Float[Array, "variant"] | None  # of a steady prior
 
 
-def _neighbours(prior: Prior) -> tuple[Float[Array, "direction component"], Float[Array, "direction"]]:
-    """Linear weights on the components either side, or all on the nearest; and how far each direction is known."""
-    apart = turn(prior.direction[None], DIRECTIONS[:, None])
-    sides = jnp.stack([apart % 360, 360 - apart % 360])
+def _neighbours(
+    prior: Prior, among: Bool[Array, "component"]
+) -> tuple[Float[Array, "direction component"], Float[Array, "direction"], Float[Array, "direction"]]:
+    """Linear weights on the components either side, or all on the nearest; their gap; and the nearest's distance."""
+    apart = turn(prior.direction[None], DIRECTIONS[:, None]) % 360
+    sides = jnp.where(among[None, None], jnp.stack([apart, 360 - apart]), 720)
     distance = sides.min(2, keepdims=True)
     nearest = (sides <= distance + 0.01).astype(jnp.float32)
     gap, closer = distance.sum(0, keepdims=True), (distance <= distance[::-1]).astype(jnp.float32)
     weight = (jnp.where(gap <= WIDEST, 1 - distance / gap, closer) * nearest / nearest.sum(2, keepdims=True)).sum(0)
-    known = jnp.where(gap[0, :, 0] <= WIDEST, 1, jnp.clip(2 - distance.min(0)[:, 0] / BEYOND, 0, 1))
-    return weight / weight.sum(1, keepdims=True), known
+    return weight / weight.sum(1, keepdims=True), gap[0, :, 0], distance.min(0)[:, 0]
 
 
 @quick_jit
@@ -64,7 +67,9 @@ def of_layout(prior: Prior, layout: Layout) -> Compass:
         return sensors.around(prior.component(index)[0].mean[None])[0], k_yy
 
     winds, k_yy = jax.lax.map(one, jnp.arange(len(prior.regime)))
-    weight, known = _neighbours(prior)
+    # The broad regimes that fill gaps would absorb any misfit, so the direction is told by the measured ones alone.
+    weight, gap, distance = _neighbours(prior, prior.measured)
+    known = jnp.where(gap <= WIDEST, 1, jnp.clip(2 - distance / BEYOND, 0, 1))
     # Each neighbour's vectors are turned to the wanted direction, so that blending them loses no speed.
     angle = jnp.radians(turn(prior.direction[None], DIRECTIONS[:, None]))
     cos, sin = (einsum("dk,ksc->dsc", weight * wave(angle), winds) for wave in (jnp.cos, jnp.sin))
@@ -78,7 +83,8 @@ def of_layout(prior: Prior, layout: Layout) -> Compass:
     return Compass(
         mean=einsum("sac,dsc->dsa", sensors.axes[:, :2], turned).reshape(len(DIRECTIONS), -1),
         share=jnp.concatenate([weight * known[:, None], 1 - known[:, None], 0 * known[:, None]], 1),
-        components=weight,
+        components=_neighbours(prior, jnp.ones_like(prior.measured))[0],
+        doubt=jnp.where(gap <= WIDEST, gap, jnp.minimum(2 * (BEYOND + distance), 120)) / 8,
         covariance=k_yy[..., level[:, None], level].swapaxes(0, 1),
         speed=prior.speed,
         correlation_ticks=prior.correlation_ticks,

@@ -25,6 +25,7 @@ HISTORY_DISCOUNT = 0.5
 BLIND, FAR = (0.45, 0.6), 30.0  # sides of the domain from any sensor; degrees from any measured direction
 UNCOVERED = 3.0  # added to STRANGE, for blind sensors and a compass that was never measured
 NEGLIGIBLE = 3e-3  # a part with less weight than this is skipped
+MINOR = 0.04  # and on site, one with less than this share of the greatest
 
 
 class Mixture(NamedTuple):
@@ -140,6 +141,8 @@ def evidence(mixture: Mixture, window: Window) -> Evidence:
     else:
         components = belief.components.T
     weight = (components[:, None] * jnp.exp(twins - either[:, None])).reshape(-1, frames)
+    if belief is not None:  # it is widely spread, and each part costs a pass over the field
+        weight *= jnp.clip(weight / (MINOR * weight.max(0, keepdims=True)) - 1, 0, 1)
     weight = jnp.maximum(weight - NEGLIGIBLE, 0)
     weight /= weight.sum(0, keepdims=True)
 

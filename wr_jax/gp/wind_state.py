@@ -225,12 +225,13 @@ def track(
         rows = take(variants, (jnp.arange(len(count), dtype=jnp.int32), variant + 1))
 
     x, y = matmul(chance, np.stack([np.cos(np.radians(DIRECTIONS)), np.sin(np.radians(DIRECTIONS))], 1)).T
-    direction = jnp.degrees(jnp.arctan2(y, x))
+    direction, doubt = jnp.degrees(jnp.arctan2(y, x)), matmul(chance, compass.doubt)
+    variance = 2 * variance + jnp.radians(doubt) ** 2  # independent rows are two correlation times apart
     return past, WindState(
         direction,
-        jnp.sqrt((chance * turn(direction[:, None], DIRECTIONS[None]) ** 2).sum(1) + STEP**2 / 12),
+        jnp.sqrt((chance * turn(direction[:, None], DIRECTIONS[None]) ** 2).sum(1) + doubt**2),
         scale,
-        jnp.where(free, jnp.sqrt(jnp.minimum(2 * variance, 1)), 0),  # independent rows are two correlation times apart
+        jnp.where(free, jnp.sqrt(jnp.minimum(variance, 1)), 0),
         jnp.stack([veering * (np.pi / 180) ** 2, surging], 1),
         jumped & free,
         heard & _unusual(compass, fits, rows, square, amplitude),
@@ -240,17 +241,23 @@ def track(
 
 
 def in_hindsight(forward: WindState, backward: WindState) -> WindState:
-    """Two filters that came from either end of a log, weighed by their precisions."""
+    """Two filters that came from either end of a log, weighed by their precisions.
+
+    They share the row itself and the model's errors, so the spreads are those of covariance intersection.
+    """
 
     def share(ours: Float[Array, "time"], theirs: Float[Array, "time"]) -> Float[Array, "time"]:
         return (ours**2 + 1e-12) / (ours**2 + theirs**2 + 2e-12)
+
+    def spread(ours: Float[Array, "time"], theirs: Float[Array, "time"]) -> Float[Array, "time"]:
+        return ours * ((1 - theirs) / ((1 - theirs) ** 2 + theirs**2)) ** 0.5
 
     veer, surge = share(forward.direction_std, backward.direction_std), share(forward.scale_std, backward.scale_std)
     components = forward.belief.components + veer[:, None] * (backward.belief.components - forward.belief.components)
     return forward._replace(
         direction=forward.direction + veer * turn(forward.direction, backward.direction),
-        direction_std=forward.direction_std * np.sqrt(1 - veer),
+        direction_std=spread(forward.direction_std, veer),
         scale=forward.scale + surge * (backward.scale - forward.scale),
-        scale_std=forward.scale_std * np.sqrt(1 - surge),
+        scale_std=spread(forward.scale_std, surge),
         belief=forward.belief._replace(components=components),
     )

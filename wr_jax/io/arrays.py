@@ -98,7 +98,7 @@ class Stored(NamedTuple):
     axes: Sequence[tuple[Any, str]]  # a grid's lines or, if the components have one axis besides time, each point's
     times: tuple[Any, str]
     flags: Sequence[tuple[Any, Rule]] = ()
-    turbulence: Mapping[str, Component] = {}  # read only if there is one frame
+    turbulence: Mapping[str, tuple[Component, str]] = {}  # read only if there is one frame
     directions: Any = None
 
 
@@ -160,10 +160,13 @@ def as_run(name: str, stored: Stored, declared: Declared) -> Run:
     elif domain.time_unit == "s":
         clock, remark = times.read_all(name, Column("time", "time"), pl.Series(clock.astype(float)), declared)
         remarks += (remark,)
-    given = {role: part.read(slice(1)) for role, part in stored.turbulence.items() if frames == 1}
+    given = {role: part.read(slice(1)) for role, (part, _) in stored.turbulence.items() if frames == 1}
     if wrong := [role for role, values in given.items() if values.shape != (1, *shape)]:
         raise InputError(f"{wrong[0]} must have the shape of u, {tuple(shape)}, not {given[wrong[0]].shape[1:]}")
-    given = turbulence.converted({role: x[0][order] for role, x in given.items()}, components[0].factor, declared.up)
+    stated = {role: unit for role, (_, unit) in stored.turbulence.items()}
+    given = turbulence.converted(
+        {role: x[0][order] for role, x in given.items()}, stated, components[0].factor, declared.up
+    )
     field = LazyField(name, components, stored.flags, order, range(frames))
     return directed(Run(field, clock, domain, name, None, remarks, given), stored.directions)
 
@@ -215,7 +218,7 @@ def from_arrays(
             return Component(with_time_axis(part, u, lines, t))
 
         components = [(framed(part), speed_unit) for part in (u, v, w) if part is not None]
-        axes, energy = [(line, length_unit) for line in lines], {} if k is None else {"k": framed(k)}
+        axes, energy = [(line, length_unit) for line in lines], {} if k is None else {"k": (framed(k), "")}
         if energy and components[0][0].stored.shape[0] > 1:
             raise InputError("k is for a steady case, whose u and v have no time axis")
         return as_run(name, Stored(components, axes, (t, "s"), (), energy, direction), Declared())

@@ -85,7 +85,7 @@ def from_mapping(arrays: Mapping[str, Any], name: str, declared: Declared) -> Ru
             [(sign * line + 0.0, unit) for line, sign in upright(lines, declared.up)],
             (None if clock is None else np.atleast_1d(clock), ""),
             flags,
-            {role: Component(part) for role, part in energy.items()},
+            {role: (Component(part), "") for role, part in energy.items()},
             direction if direction is not None and direction.shape in ((), parts[0].shape[:1]) else None,
         )
         return as_run(name, stored, declared)
@@ -171,7 +171,7 @@ def _stored(variables: Mapping[str, Any], parts: Sequence[Any], declared: Declar
         (None, "") if t is None else (t.values, "frame" if str(along).lower() in names.FRAME else _unit(t)),
         [(framed(flag), good) for flag, good in _flags(variables, u) if {*flag.dims} <= {*u.dims}],
         {
-            role: Component(framed(variables[name]), packing=_packing(variables[name]))
+            role: (Component(framed(variables[name]), packing=_packing(variables[name])), _unit(variables[name]))
             for role, name in turbulence.named(variables).items()
             if {*variables[name].dims} <= {*u.dims} and variables[name].dims != (name,)
         },

@@ -59,7 +59,9 @@ def in_units(
         [converted(at, units.length(unit)[0]) for at, unit in zip(points.values(), lengths, strict=True)], declared.up
     )
     winds = upright([converted(channels[role], factors[role], good) for role in velocity], declared.up)
-    energy = turbulence.converted({r: x for r, x in channels.items() if r not in SPATIAL}, factors["u"], declared.up)
+    energy = turbulence.converted(
+        {r: x for r, x in channels.items() if r not in SPATIAL}, stated, factors["u"], declared.up
+    )
     return Samples(
         {role: at if sign > 0 else 0.0 - at for role, (at, sign) in zip(points, places, strict=True)},
         {role: x if sign > 0 else -x for role, (x, sign) in zip(velocity, winds, strict=True)} | energy,
@@ -203,6 +205,10 @@ def read(path: Path, declared: Declared, wanted: Sequence[str] = SPATIAL) -> Sam
         remarks.insert(0, f"No line names the columns, so they were read as {', '.join(header.names)}; see --column.")
     points = {axis: values.pop(axis) for axis in axes}
     stated = {role: header.unit(found[0], "length" if role in "xyz" else "speed") for role, found in roles.items()}
+    stated |= {
+        role: header.columns[roles[role][0]].unit or header.columns[roles[role][0]].below
+        for role in roles.keys() - {*"xyzuvw"}
+    }
     if header.names[roles["x"][0]] in names.LONGITUDE:
         points["x"], points["y"] = units.project(points["x"], points["y"])
         stated |= {"x": "m", "y": "m"}

@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float
 
 from wr_jax import sensors
-from wr_jax._internal.backend import take, quick_jit
+from wr_jax._internal.backend import quick_jit, take
 from wr_jax.data import directions, fields
 from wr_jax.data.domain import Domain
 from wr_jax.data.fields import Run

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray
 
 from wr_jax._internal import traces
-from wr_jax._internal.backend import padded_rows, take, quick_jit
+from wr_jax._internal.backend import padded_rows, quick_jit, take
 from wr_jax.errors import InputError
 from wr_jax.gp import wind_state
 from wr_jax.methods import FlowGP

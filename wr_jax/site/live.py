@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float
 
-from wr_jax._internal.backend import take, quick_jit
+from wr_jax._internal.backend import quick_jit, take
 from wr_jax.errors import InputError
 from wr_jax.gp import compass
 from wr_jax.sensors.readings import as_readings
