@@ -2,7 +2,7 @@
 
     python -m wr_jax.main --config=configs/converged.py
 
-About an hour of CPU time. It tests the paper's claims, and how close ViTAE and CWGAN come to the UNet.
+Half an hour to an hour of CPU time. It tests the paper's claims, and how close ViTAE and CWGAN come to the UNet.
 """
 
 from ml_collections import ConfigDict
