@@ -55,7 +55,10 @@ class Moments(NamedTuple):
     tables: Float[np.ndarray, "4 tick mode mode"]
 
 
-def regime_moments(modes: Modes, regimes: Sequence[Regime], records: Sequence[Record]) -> list[Moments]:
+def regime_moments(
+    modes: Modes, regimes: Sequence[Regime], records: Sequence[Record], borrow: bool = True
+) -> list[Moments]:
+    """Unless they `borrow`, regimes have the first of their tables alone."""
     turns = modes.turns
 
     def mean_of(image: Image) -> np.ndarray:
@@ -84,6 +87,10 @@ def regime_moments(modes: Modes, regimes: Sequence[Regime], records: Sequence[Re
             _, near, apart = pool(regime.neighbours, mean)
             spread += 2 * VEER * apart
 
+        truncated = [modes.transforms[turn].of_variance(modes.truncation_variance[run]) for run, turn in regime.members]
+        if not borrow:
+            return Moments(mean, np.mean(truncated, 0), own[None] + spread)
+
         def deviation(basis: np.ndarray) -> np.ndarray:
             variance = np.maximum((np.tensordot(own[0], basis, 1) * basis).sum(0), 0)
             return np.sqrt(variance + 0.01 * variance.mean() + 1e-20)  # a still or unmeasured point has none
@@ -97,7 +104,6 @@ def regime_moments(modes: Modes, regimes: Sequence[Regime], records: Sequence[Re
             return change.T @ own @ change
 
         tables = np.stack([own, near, *((moved(back) + moved(forth)) / 2 for back, forth in modes.shifts)])
-        truncated = [modes.transforms[turn].of_variance(modes.truncation_variance[run]) for run, turn in regime.members]
         return Moments(mean, np.mean(truncated, 0), tables + spread)
 
     return [one(regime) for regime in regimes]

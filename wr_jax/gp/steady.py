@@ -115,16 +115,17 @@ def learn(runs: Sequence[Run], layouts: Layout, lags: Sequence[float] | None, re
 
     rank = len(modes.basis)
     still = moments.Record(1, np.zeros(rank, np.float32), np.zeros((1, rank, rank), np.float32))
-    learnt = moments.regime_moments(modes, found, [still] * len(runs))
+    learnt = moments.regime_moments(modes, found, [still] * len(runs), borrow=False)
     eddies = np.stack(
         [np.mean([modes.transforms[image].of_variance(variances[run]) for run, image in r.members], 0) for r in found]
     )
+    no_modes = dataclasses.replace(modes, basis=modes.basis[:0])  # here the mean's slope is all that counts
     within_a_cell = min(2.0, 2 * (domain.spacing[:2].mean() / length) ** 2)
     rows = Regimes(
         mean=np.stack([one.mean for one in learnt]),
         lagged_covariance=np.stack([one.tables[0].repeat(learning.HORIZON + 1, 0) for one in learnt]),
         truncation_variance=np.where(seen[None, :, None], 0 * eddies, overall.speed**2),
-        position_variance=np.stack([learning.position_variance(one.mean, one.tables[0, 0], modes) for one in learnt])
+        position_variance=np.stack([learning.position_variance(one.mean, np.zeros((0, 0)), no_modes) for one in learnt])
         + within_a_cell * eddies,
         stationary=np.array([0.0 if regime.seen else learning.GAP_STATIONARY * variance for regime in found]),
         spectrum=np.zeros((len(found), 2, 1, rank)),
